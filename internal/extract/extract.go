@@ -4,6 +4,7 @@ package extract
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 
 	"github.com/silt/silt/internal/config"
@@ -23,6 +24,9 @@ type Source struct {
 	Defaults func(ctx context.Context, run *Run) (config.Tree, error)
 	// Read hands over all rows. It passes on any error of the Normalizer.
 	Read func(ctx context.Context, run *Run, n *normalize.Normalizer) error
+	// Split and ReadPart spread a load over machines; see Parts. Both are nil for a source that cannot.
+	Split    func(ctx context.Context, run *Run, tasks int) (Parts, error)
+	ReadPart func(ctx context.Context, run *Run, part json.RawMessage, n *normalize.Normalizer) error
 }
 
 // Run is what a source knows of the load that it feeds.
