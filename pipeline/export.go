@@ -154,7 +154,7 @@ func (j *job) exportOnce(ctx context.Context) error {
 		return err
 	}
 	seen, readAt := map[string]arrow.DataType{}, clock.Now(ctx)
-	err = j.read(ctx, nil, nil, func(ctx context.Context, chunk normalize.Chunk) (err error) {
+	err = j.read(ctx, j.normalizeOptions(), func(ctx context.Context, chunk normalize.Chunk) (err error) {
 		if chunk.Root, err = j.exportRows(chunk.Root, readAt, seen); err != nil {
 			return err
 		}

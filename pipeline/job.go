@@ -85,19 +85,18 @@ func (j *job) do(ctx context.Context, memory int64) error {
 	if err != nil {
 		return err
 	}
-	existing := func(table, _ string) (*arrow.Schema, error) { return l.Existing(ctx, table) }
-	defaults, err := l.Defaults()
+	options, err := j.normalizing(ctx, l)
 	if err != nil {
 		return err
 	}
-	if err := j.read(ctx, existing, defaults, l.Write); err != nil {
+	if err := j.read(ctx, options, l.Write); err != nil {
 		return err
 	}
 	change, err := j.change(stored, l.StateLost())
 	if err != nil {
 		return err
 	}
-	result, err := l.Commit(ctx, change, j.hasIDs && !j.run.Typed && j.hints.Contract.DataType == normalize.Evolve)
+	result, err := l.Commit(ctx, change, j.takesVariants())
 	if j.info.addResult(result); err == nil {
 		j.autoMaintain(ctx, result)
 	}
@@ -145,14 +144,40 @@ func (j *job) start(ctx context.Context, l *load.Load) (err error) {
 	})
 }
 
-// read takes the source's rows through the normalizer and the cursor to write.
-func (j *job) read(ctx context.Context, existing func(table, parent string) (*arrow.Schema, error),
-	defaults map[string]arrow.Array, write func(context.Context, normalize.Chunk) error,
-) error {
+func (j *job) takesVariants() bool {
+	return j.hasIDs && !j.run.Typed && j.hints.Contract.DataType == normalize.Evolve
+}
+
+// normalizeOptions are those for rows that no table's schema binds.
+func (j *job) normalizeOptions() normalize.Options {
 	options := j.hints.Normalize()
-	options.LoadID, options.Existing, options.Memory = j.info.LoadID, existing, j.target.Memory/4
-	options.Defaults = defaults
+	options.LoadID, options.Memory = j.info.LoadID, j.target.Memory/4
+	return options
+}
+
+// normalizing returns the options for rows that go to the tables of l.
+func (j *job) normalizing(ctx context.Context, l *load.Load) (options normalize.Options, err error) {
+	options = j.normalizeOptions()
+	options.Existing = func(table, _ string) (*arrow.Schema, error) { return l.Existing(ctx, table) }
+	options.Defaults, err = l.Defaults()
+	return options, err
+}
+
+func (j *job) tellSource() {
 	j.run.Merges, j.run.Replaces, j.run.Hints = j.hints.Disposition == journal.Merge, j.hints.Replaces(), j.hints.Columns
+}
+
+type chunkWriter = func(context.Context, normalize.Chunk) error
+
+// read takes the source's rows through the normalizer and the cursor to write.
+func (j *job) read(ctx context.Context, options normalize.Options, write chunkWriter) error {
+	report, err := j.readWith(ctx, options, write, func(n *normalize.Normalizer) error { return j.source.Read(ctx, j.run, n) })
+	j.info.addReport(report)
+	return err
+}
+
+func (j *job) readWith(ctx context.Context, options normalize.Options, write chunkWriter, feed func(*normalize.Normalizer) error) (normalize.Report, error) {
+	j.tellSource()
 	n := normalize.New(ctx, options, func(chunk normalize.Chunk) (err error) {
 		j.hasIDs = j.hasIDs || columns.Named(chunk.Root, normalize.ColumnID) != nil
 		if j.run.Cursor != nil {
@@ -164,14 +189,13 @@ func (j *job) read(ctx context.Context, existing func(table, parent string) (*ar
 		return write(ctx, chunk)
 	})
 	defer n.Abort()
-	if err := j.source.Read(ctx, j.run, n); err != nil {
-		return err
+	if err := feed(n); err != nil {
+		return normalize.Report{}, err
 	}
 	report, err := n.Close()
-	j.info.addReport(report)
 	// A source that stops quietly at an interrupt has not given all of its rows.
 	if err == nil {
 		err = ctx.Err()
 	}
-	return err
+	return report, err
 }

@@ -38,7 +38,7 @@ func (j *job) doNative(ctx context.Context) error {
 	if !repeated {
 		stored, err := j.recall(l.State())
 		if err == nil {
-			err = j.read(ctx, nil, nil, l.Write)
+			err = j.read(ctx, j.normalizeOptions(), l.Write)
 		}
 		var change journal.Change
 		if err == nil {

@@ -33,22 +33,25 @@ func (j *job) recall(state journal.State) (cursor.Stored, error) {
 // resume is recall, and sets the cursor up.
 func (j *job) resume(ctx context.Context, l *load.Load) (cursor.Stored, error) {
 	stored, err := j.recall(l.State())
-	options := j.hints.Cursor
-	if options.Column == "" || err != nil {
+	if j.hints.Cursor.Column == "" || err != nil {
 		return stored, err
 	}
-	if options.Snapshot = l.Snapshot(); options.Snapshot != nil && !j.hints.Replaces() {
-		options.Reader = l.Reader()
-		if stored.Last == nil && j.export == nil && options.Start+options.End == "" {
-			if err := j.takeOver(ctx, &stored); err != nil {
-				return stored, err
-			}
+	options := j.cursorOptions(l)
+	if options.Snapshot != nil && stored.Last == nil && j.export == nil && options.Start+options.End == "" {
+		if err := j.takeOver(ctx, &stored); err != nil {
+			return stored, err
 		}
-	} else {
-		options.Snapshot = nil
 	}
 	j.run.Cursor, err = cursor.New(options, stored)
 	return stored, err
+}
+
+func (j *job) cursorOptions(l *load.Load) cursor.Options {
+	options := j.hints.Cursor
+	if l.Snapshot() != nil && !j.hints.Replaces() {
+		options.Snapshot, options.Reader = l.Snapshot(), l.Reader()
+	}
+	return options
 }
 
 // takeOver carries on from dlt's cursor, for a table that dlt has loaded and silt has not.
@@ -86,7 +89,7 @@ func (j *job) change(stored cursor.Stored, stateLost bool) (journal.Change, erro
 		moved = moved || j.rows.Load() > 0 && !j.run.Cursor.Backfill() && j.hints.Disposition == journal.Append
 	}
 	values, changed := j.run.Values.All()
-	if next.Values = values; moved || changed {
+	if next.Values, next.LoadID = values, j.info.LoadID; moved || changed {
 		raw, err := json.Marshal(next)
 		if err != nil {
 			return change, err

@@ -17,6 +17,8 @@ type Stored struct {
 	// Last is the highest value loaded, as text, and Type its Delta type if that is known.
 	Last *string `json:"last_value,omitempty"`
 	Type string  `json:"type,omitempty"`
+	// LoadID is the load that stored this, which tells it from an earlier one that ended on the same value.
+	LoadID string `json:"load_id,omitempty"`
 	// Values belong to the source.
 	Values map[string]json.RawMessage `json:"values,omitempty"`
 }
@@ -57,6 +59,13 @@ func (v *Values) Set(key string, value any) error {
 	v.changed = v.changed || !bytes.Equal(raw, v.entries[key])
 	v.entries[key] = raw
 	return nil
+}
+
+// Touch has the values count as changed.
+func (v *Values) Touch() {
+	v.lock.Lock()
+	defer v.lock.Unlock()
+	v.changed = true
 }
 
 // All returns the values, and whether Set has changed any.

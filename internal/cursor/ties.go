@@ -134,6 +134,9 @@ func (c *tieCheck) loadedBefore(row int) bool {
 	}
 	// Without a key, two equal rows in the source are two rows.
 	if c.opts.Ties == ByKey && !c.byKey() {
+		if c.tally != nil {
+			return c.excused(digest)
+		}
 		c.known.counts[digest]--
 	}
 	if c.opts.Ties == Never || c.parents[int32(row)] {

@@ -45,6 +45,10 @@ type Tracker struct {
 	next                    arrow.Array
 	known                   knownRows
 	limit, passed           int64
+
+	// These serve one task of a plan.
+	ceiling       ceiling
+	before, tally Tally
 }
 
 // New returns a Tracker that carries on from stored.
@@ -88,7 +92,7 @@ func (t *Tracker) bind(typ arrow.DataType) (err error) {
 	}
 	t.typ, t.from, t.to, t.last = typ, keyOf(t.window.From), keyOf(t.window.To), keyOf(t.window.last)
 	t.highest = bytes.Clone(t.last)
-	return nil
+	return t.ceiling.bind(typ)
 }
 
 // Filter returns the rows of chunk that are new, with their children.
@@ -126,6 +130,10 @@ func (t *Tracker) Filter(ctx context.Context, chunk normalize.Chunk) (normalize.
 				ties = t.newTieCheck(chunk)
 			}
 			if ties.loadedBefore(row) {
+				continue
+			}
+		} else if t.ceiling.below(key) {
+			if !t.ceiling.keep {
 				continue
 			}
 		} else if bytes.Compare(key, t.highest) > 0 {

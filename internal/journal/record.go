@@ -102,10 +102,12 @@ type File struct {
 	RootOffset int64 `json:"root_offset,omitempty"`
 }
 
-// Folder holds the records, and StagedFolder the files that are not final.
+// Folder holds the records, and StagedFolder the files that are not final. NewFolder has an empty file for each
+// table that tasks have written to and that does not exist yet.
 const (
 	Folder       = "_silt/"
 	StagedFolder = Folder + "staged/"
+	NewFolder    = Folder + "new/"
 )
 
 func decode[T any](url string, data []byte, into *T) error {

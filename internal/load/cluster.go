@@ -7,7 +7,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/columns"
-	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/sorter"
 	"github.com/silt/silt/internal/tablewrite"
 	"github.com/silt/silt/txlog"
@@ -53,11 +52,6 @@ func (in *intake) hold(b arrow.RecordBatch, rowIDs []arrow.Array) error {
 func (in *intake) writeSorted(ctx context.Context) error {
 	defer in.sorted.Close()
 	meta := in.shaper.Layout()
-	for _, name := range in.clusterBy {
-		if _, _, found := columns.FindPath(meta.Schema, name); !found {
-			return fault.Configf("cluster_by: neither the table nor the load has a column %q", name)
-		}
-	}
 	tracking := tablewrite.RowTracking(meta)
 	return in.sorted.Drain(ctx, func(b arrow.RecordBatch) error {
 		var rowIDs []arrow.Array

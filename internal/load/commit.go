@@ -83,7 +83,7 @@ func (l *Load) nothingToRecord(ctx context.Context, r *journal.Record, recorded 
 	}
 	forgets := r.Refresh && len(l.state.Cursors) > 0 || r.Replaces() && len(l.state.Files) > 0
 	remembers := len(r.Change.Cursors) > 0 || r.Change.Rewind != nil || l.rows > 0 && !r.Change.Empty()
-	if forgets || remembers {
+	if forgets || remembers || l.mustRecord {
 		return false, nil
 	}
 	if l.rows == 0 && !r.Replaces() {

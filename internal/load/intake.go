@@ -5,6 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/columns"
+	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/journal"
 	"github.com/silt/silt/internal/sorter"
 	"github.com/silt/silt/internal/stage"
@@ -27,8 +29,10 @@ type intake struct {
 
 type intakeOptions struct {
 	fresh, variants bool
-	clusterBy       []string
-	budget          *stage.Budget
+	// partial is set for one task's rows, which need not have the partition and cluster columns.
+	partial   bool
+	clusterBy []string
+	budget    *stage.Budget
 }
 
 func newIntake(f *family, m *member, share journal.Table, meta txlog.Metadata, opts intakeOptions) (*intake, error) {
@@ -78,8 +82,10 @@ func (in *intake) close(ctx context.Context) ([]txlog.File, error) {
 	if !in.used {
 		return nil, nil
 	}
-	if err := in.shaper.CheckPartitions(); err != nil {
-		return nil, err
+	if !in.partial {
+		if err := in.checkColumns(); err != nil {
+			return nil, err
+		}
 	}
 	if in.sorted != nil {
 		if err := in.writeSorted(ctx); err != nil || in.files == nil {
@@ -87,6 +93,18 @@ func (in *intake) close(ctx context.Context) ([]txlog.File, error) {
 		}
 	}
 	return in.files.Close()
+}
+
+func (in *intake) checkColumns() error {
+	if err := in.shaper.CheckPartitions(); err != nil {
+		return err
+	}
+	for _, name := range in.clusterBy {
+		if _, _, found := columns.FindPath(in.shaper.Layout().Schema, name); !found {
+			return fault.Configf("cluster_by: neither the table nor the load has a column %q", name)
+		}
+	}
+	return nil
 }
 
 func (in *intake) abort() {

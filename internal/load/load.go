@@ -53,6 +53,8 @@ type Load struct {
 	stagers []*stager
 	byName  map[string]*stager
 	rows    int64
+	// task is set for one task of a plan, and mustRecord for a load that is recorded even if it changes nothing.
+	task, mustRecord bool
 }
 
 // Open finishes any load of the family that was left half done. Start must follow.
@@ -145,16 +147,26 @@ func (l *Load) stager(ctx context.Context, name, parent string) (*stager, error)
 	if err != nil {
 		return nil, err
 	}
-	if parent != "" && m.snap != nil && columns.Index(m.snap.Metadata().Schema, normalize.ColumnParentID) < 0 {
-		return nil, fault.Schemaf("a list in %s belongs in the table %s, which exists and is no child table; "+
-			"rename one of them, or give the list the type json in type_hints", parent, name)
+	if err := checkChild(m, parent); err != nil {
+		return nil, err
 	}
 	s, err := newStager(l, m, parent)
+	if err == nil {
+		err = l.markNew(ctx, m)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
 	l.stagers, l.byName[name] = append(l.stagers, s), s
 	return s, nil
+}
+
+func checkChild(m *member, parent string) error {
+	if parent != "" && m.snap != nil && columns.Index(m.snap.Metadata().Schema, normalize.ColumnParentID) < 0 {
+		return fault.Schemaf("a list in %s belongs in the table %s, which exists and is no child table; "+
+			"rename one of them, or give the list the type json in type_hints", parent, m.name)
+	}
+	return nil
 }
 
 // Abort deletes what the load has staged. It does nothing once the load may have been recorded.

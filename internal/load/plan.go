@@ -179,7 +179,7 @@ func (p *plan) prepareWrite(ctx context.Context, t *tablePlan) error {
 	if s.Final && tablewrite.Accepts(t.meta, txlog.Metadata{Schema: s.schema, PartitionColumns: s.PartitionBy, Configuration: s.Properties}) {
 		t.tx.Adds = logFiles(s.Files, clock.Now(ctx).UnixMilli())
 		if t.meta, err = tablewrite.Evolve(t.meta, s.schema.Fields(), t.fresh); err == nil && p.distrustFiles {
-			err = checkFiles(ctx, t.store, t.tx.Adds)
+			err = checkFiles(ctx, t.store, s.Files)
 		}
 	} else {
 		err = p.rewriteStaged(ctx, t)

@@ -2,19 +2,16 @@ package load
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/deltaschema"
 	"github.com/silt/silt/internal/journal"
 	"github.com/silt/silt/internal/scan"
-	"github.com/silt/silt/storage"
 	"github.com/silt/silt/txlog"
 )
 
@@ -112,19 +109,4 @@ func fieldNames(schema *arrow.Schema) []string {
 		names[i] = schema.Field(i).Name
 	}
 	return names
-}
-
-// checkFiles makes sure that files still exist, since a vacuum takes old files that no commit names.
-func checkFiles(ctx context.Context, store storage.Store, files []txlog.File) error {
-	checks, ctx := errgroup.WithContext(ctx)
-	checks.SetLimit(32)
-	for _, f := range files {
-		checks.Go(func() error {
-			if _, err := store.Stat(ctx, f.Name()); err != nil {
-				return fmt.Errorf("the staged file %s/%s is needed: %w", store.URL(), f.Name(), err)
-			}
-			return nil
-		})
-	}
-	return checks.Wait()
 }

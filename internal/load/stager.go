@@ -65,7 +65,7 @@ func newStager(l *Load, m *member, parent string) (*stager, error) {
 		return nil, errAppendOnly
 	}
 	if s.share.Final = l.opts.Disposition != journal.Merge && !tablewrite.WritesLate(meta); s.share.Final {
-		s.final, err = newIntake(l.family, m, s.share, meta, intakeOptions{fresh: fresh, clusterBy: l.opts.ClusterBy, budget: l.budget})
+		s.final, err = newIntake(l.family, m, s.share, meta, intakeOptions{fresh: fresh, partial: l.task, clusterBy: l.opts.ClusterBy, budget: l.budget})
 	}
 	return s, err
 }

@@ -256,6 +256,9 @@ func (n *Normalizer) submit(j *job, bytes int64) (err error) {
 func (n *Normalizer) settleInOrder() error {
 	var held []*tape
 	var rows, heldBytes int64
+	if n.opts.Pins != nil {
+		rows = windowRows
+	}
 	for j := range n.toSettle {
 		if <-j.parsed; j.err != nil {
 			return j.err

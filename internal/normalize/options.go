@@ -22,6 +22,8 @@ type Options struct {
 	// Existing returns a table's present schema, or nil if it has none. parent is "" for the root.
 	// It is called once per table, when the load first meets it.
 	Existing func(table, parent string) (*arrow.Schema, error)
+	// Pins is nil unless this is one part of a load.
+	Pins Pins
 	// Columns holds the hints for the root table's columns.
 	Columns map[string]Hint
 	// Defaults holds, as one value each, what the root table's columns take in a row that does not mention them.

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -37,6 +38,8 @@ type table struct {
 	// declared lists the columns that a hint or a key names, and byHint finds them by that name.
 	declared []*column
 	byHint   map[string]*column
+	// pinned has the types that new columns must take, by their names in lower case.
+	pinned map[string]arrow.DataType
 	// system lists the _dlt_ columns that are filled here.
 	system []*column
 }
@@ -91,6 +94,7 @@ func (s *schema) table(path, parent string) (*table, error) {
 			system = slices.Insert(system, 0, ColumnRootID)
 		}
 	}
+	t.pinned = s.opts.Pins.of(t.name)
 	if s.opts.Existing != nil {
 		s.callbacks.Lock()
 		existing, err := s.opts.Existing(t.name, parent)
@@ -175,7 +179,7 @@ func (t *table) named(name string) *column {
 	}
 	if t.added[key] == nil {
 		typ := variantType(name)
-		t.added[key] = &column{name: name, typ: typ, variant: typ != nil}
+		t.added[key] = &column{name: name, typ: cmp.Or(typ, t.pinned[key]), variant: typ != nil}
 	}
 	return t.added[key]
 }

@@ -1,0 +1,89 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/silt/silt/internal/journal"
+	"github.com/silt/silt/storage"
+	"github.com/silt/silt/txlog"
+)
+
+type wantedFile struct {
+	name string
+	size int64
+}
+
+// checkFiles makes sure that files still exist, since a vacuum takes old files that no commit names.
+// It asks for a few by name, and finds many by listing, in several places at once.
+func checkFiles(ctx context.Context, store storage.Store, files []journal.File) error {
+	const fewFiles, filesPerListing, mostListings = 64, 250_000, 16
+	wanted := make([]wantedFile, len(files))
+	for i, f := range files {
+		wanted[i] = wantedFile{txlog.File{Path: f.Path}.Name(), f.Size}
+	}
+	checks, ctx := errgroup.WithContext(ctx)
+	if len(wanted) <= fewFiles {
+		for _, f := range wanted {
+			checks.Go(func() error {
+				o, err := store.Stat(ctx, f.name)
+				return f.compare(store, o, err)
+			})
+		}
+		return checks.Wait()
+	}
+	slices.SortFunc(wanted, func(a, b wantedFile) int { return cmp.Compare(a.name, b.name) })
+	for run := range slices.Chunk(wanted, max(filesPerListing, len(wanted)/mostListings+1)) {
+		checks.Go(func() error { return findInOrder(ctx, store, run) })
+	}
+	return checks.Wait()
+}
+
+func findInOrder(ctx context.Context, store storage.Store, wanted []wantedFile) error {
+	first := wanted[0].name
+	for o, err := range store.List(ctx, "", strings.TrimSuffix(first, ".parquet")) {
+		if err != nil {
+			return err
+		}
+		if o.Name > wanted[0].name {
+			break
+		}
+		if o.Name == wanted[0].name {
+			if err := wanted[0].compare(store, o, nil); err != nil || len(wanted) == 1 {
+				return err
+			}
+			wanted = wanted[1:]
+		}
+	}
+	return wanted[0].compare(store, storage.Object{}, fs.ErrNotExist)
+}
+
+func (f wantedFile) compare(store storage.Store, found storage.Object, err error) error {
+	if err == nil && found.Size != f.size {
+		err = fmt.Errorf("it had %d bytes and now has %d, so that %w", f.size, found.Size, fs.ErrNotExist)
+	}
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("the staged file %s/%s is needed: %w", store.URL(), f.name, err)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &GoneError{f.name, err}
+	}
+	return err
+}
+
+// GoneError is a staged file that is not in the store.
+type GoneError struct {
+	Name  string
+	cause error
+}
+
+func (e *GoneError) Error() string { return e.cause.Error() }
+func (e *GoneError) Unwrap() error { return e.cause }

@@ -1,0 +1,43 @@
+package normalize
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// Pins are the types of new columns, by table, for a load that is read in parts. The first rows of the whole
+// load chose them, so any other column takes the type of its first value, as it would later in one long read.
+type Pins map[string]*arrow.Schema
+
+func (p Pins) of(table string) map[string]arrow.DataType {
+	types := map[string]arrow.DataType{}
+	if schema := p[table]; schema != nil {
+		for _, f := range schema.Fields() {
+			types[strings.ToLower(f.Name)] = f.Type
+		}
+	}
+	return types
+}
+
+// WindowRows is the number of rows whose values choose the types of new columns together.
+const WindowRows = windowRows
+
+// Chosen returns the types that values gave to new columns, other than pinned ones. It follows Close or Abort.
+func (n *Normalizer) Chosen() Pins {
+	chosen := Pins{}
+	for _, t := range n.schema.tables {
+		var fields []arrow.Field
+		for _, key := range slices.Sorted(maps.Keys(t.added)) {
+			if c := t.added[key]; c.typ != nil && c.system == "" && !c.variant && c.hint.Type == nil && t.pinned[key] == nil {
+				fields = append(fields, arrow.Field{Name: c.name, Type: c.typ, Nullable: true})
+			}
+		}
+		if fields != nil {
+			chosen[t.name] = arrow.NewSchema(fields, nil)
+		}
+	}
+	return chosen
+}
