@@ -70,7 +70,7 @@ func (w *mergeWriter) removeFrom(ctx context.Context, f txlog.File, hits merge.H
 		defer own.Abort()
 	}
 	if copyRest || w.changes != nil || w.keepsLeavers() {
-		options := scan.FileOptions{KeepDeleted: true, RowIDs: tablewrite.RowTracking(w.meta) != nil}
+		options := scan.FileOptions{KeepDeleted: true, Origins: copyRest, RowIDs: tablewrite.RowTracking(w.meta) != nil}
 		if !copyRest {
 			options.RowGroup = groupsWith(gone)
 		}

@@ -93,7 +93,9 @@ func (r rewriter) run(ctx context.Context) error {
 }
 
 func (r rewriter) copyInOrder(ctx context.Context, write func(arrow.RecordBatch) error) error {
-	return r.read(ctx, r.allColumns(), r.progress.advance, write)
+	options := r.allColumns()
+	options.Origins = true
+	return r.read(ctx, options, r.progress.advance, write)
 }
 
 func (r rewriter) allColumns() scan.FileOptions {

@@ -32,7 +32,7 @@ func newEncoder(w io.Writer, format string, schema *arrow.Schema) (encoder, erro
 	if format == "parquet" {
 		file := parquetwrite.NewFile(w)
 		return encoder{func(ctx context.Context, b arrow.RecordBatch) error {
-			group, err := parquetwrite.Encode(ctx, schema, []arrow.RecordBatch{b})
+			group, err := parquetwrite.Encode(ctx, schema, []arrow.RecordBatch{b}, parquetwrite.Snappy)
 			if err != nil {
 				return err
 			}

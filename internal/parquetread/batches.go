@@ -3,7 +3,6 @@ package parquetread
 import (
 	"context"
 	"fmt"
-	"io"
 	"iter"
 	"runtime"
 	"slices"
@@ -39,6 +38,8 @@ type Options struct {
 	RowGroups []int
 	// Memory is roughly what the read may hold at once, beyond one page of each column.
 	Memory int64
+	// Origins lets a writer copy the column chunks whose rows reach it untouched.
+	Origins bool
 }
 
 // read is one pass over a file.
@@ -47,6 +48,7 @@ type read struct {
 	columns []int
 	leaves  []int
 	schema  *arrow.Schema
+	origins bool
 	memory  int64 // for each row group in flight
 	// rowBytes is the decoded size of a row in the latest batch, which sizes the next.
 	rowBytes atomic.Int64
@@ -64,7 +66,13 @@ func (f *File) Batches(ctx context.Context, o Options) iter.Seq2[arrow.RecordBat
 		o.Memory = DefaultMemory
 	}
 	width := max(1, min(int(o.Memory/groupMemory), len(o.RowGroups), max(2, runtime.GOMAXPROCS(0))))
-	r := &read{File: f, columns: o.Columns, memory: o.Memory / int64(width)}
+	if o.Origins && len(o.RowGroups) > 0 {
+		// Only a row group that is fetched whole can be copied, so large ones go fewer at a time.
+		if whole := o.Memory / max(1, 2*f.size/int64(f.NumRowGroups())); whole > 0 {
+			width = int(min(int64(width), whole))
+		}
+	}
+	r := &read{File: f, columns: o.Columns, origins: o.Origins, memory: o.Memory / int64(width)}
 	fields := make([]arrow.Field, len(o.Columns))
 	for i, c := range o.Columns {
 		fields[i] = f.schema.Field(c)
@@ -131,11 +139,11 @@ func (r *read) openGroup(ctx context.Context, group int) ([]columnReader, error)
 	for _, s := range spans {
 		stored += s.end - s.start
 	}
-	var source io.ReaderAt = r.source
+	source := prefetched{source: r.source}
 	buffer := int64(32 << 10)
 	if stored > r.memory/2 {
 		buffer = max(buffer, min(requestSize, r.memory/2/int64(len(r.leaves))))
-	} else if source, err = prefetch(source, spans); err != nil {
+	} else if source, err = prefetch(r.source, spans); err != nil {
 		return nil, err
 	}
 	decoder, err := r.decoder(source, buffer)
@@ -156,6 +164,9 @@ func (r *read) openGroup(ctx context.Context, group int) ([]columnReader, error)
 				return nil, err
 			}
 			readers[i] = flatReader(chunk, field.Type)
+			if r.origins && source.spans != nil && worthCopying(r.GroupRows(group), stored) {
+				readers[i] = r.noteOrigins(readers[i], source, group, leaf)
+			}
 			continue
 		}
 		reader, err := decoder.GetFieldReader(ctx, c, wanted, []int{group})

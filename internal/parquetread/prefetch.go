@@ -21,19 +21,24 @@ type span struct {
 	data       []byte
 }
 
+func (f *File) chunkSpan(group, leaf int) span {
+	m := f.footer.RowGroups[group].Columns[leaf].MetaData
+	start := m.DataPageOffset
+	if dictionary := m.GetDictionaryPageOffset(); dictionary > 0 && dictionary < start {
+		start = dictionary
+	}
+	return span{start: start, end: start + m.TotalCompressedSize}
+}
+
 // spans returns the byte ranges that hold some leaves of a row group, close ones joined.
 func (f *File) spans(group int, leaves []int) ([]span, error) {
 	var chunks, joined []span
 	for _, leaf := range leaves {
-		m := f.footer.RowGroups[group].Columns[leaf].MetaData
-		start := m.DataPageOffset
-		if dictionary := m.GetDictionaryPageOffset(); dictionary > 0 && dictionary < start {
-			start = dictionary
-		}
-		if start < 0 || m.TotalCompressedSize < 0 || m.TotalCompressedSize > f.size-start {
+		c := f.chunkSpan(group, leaf)
+		if c.start < 0 || c.end < c.start || c.end > f.size {
 			return nil, errors.New("a column lies outside the file")
 		}
-		chunks = append(chunks, span{start: start, end: start + m.TotalCompressedSize})
+		chunks = append(chunks, c)
 	}
 	slices.SortFunc(chunks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	for _, c := range chunks {
@@ -52,7 +57,7 @@ type prefetched struct {
 	spans  []span
 }
 
-func prefetch(source io.ReaderAt, spans []span) (io.ReaderAt, error) {
+func prefetch(source io.ReaderAt, spans []span) (prefetched, error) {
 	var requests errgroup.Group
 	requests.SetLimit(requestsAhead)
 	for i, s := range spans {
@@ -71,11 +76,19 @@ func prefetch(source io.ReaderAt, spans []span) (io.ReaderAt, error) {
 	return prefetched{source, spans}, requests.Wait()
 }
 
-func (p prefetched) ReadAt(dst []byte, offset int64) (int, error) {
+// held returns the bytes of a range, or nil if they were not fetched.
+func (p prefetched) held(want span) []byte {
 	for _, s := range p.spans {
-		if offset >= s.start && offset+int64(len(dst)) <= s.end {
-			return copy(dst, s.data[offset-s.start:]), nil
+		if want.start >= s.start && want.end <= s.end {
+			return s.data[want.start-s.start : want.end-s.start]
 		}
+	}
+	return nil
+}
+
+func (p prefetched) ReadAt(dst []byte, offset int64) (int, error) {
+	if data := p.held(span{start: offset, end: offset + int64(len(dst))}); data != nil {
+		return copy(dst, data), nil
 	}
 	return p.source.ReadAt(dst, offset)
 }

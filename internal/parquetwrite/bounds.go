@@ -113,18 +113,31 @@ func textExtremes(a arrow.Array) (lo, hi int) {
 	leastHead, mostHead := head(least), head(most)
 	for i := range a.Len() {
 		v := data[offsets[i]:offsets[i+1]]
-		// Most values are settled by their first eight bytes.
-		h := head(v)
+		// Most values are settled by their first eight bytes, and short ones by those and their length.
+		var h uint64
+		if cap(v) >= 8 {
+			h = binary.BigEndian.Uint64(v[:8]) &^ (math.MaxUint64 >> (8 * uint(len(v))))
+		} else {
+			h = head(v)
+		}
 		if h > leastHead && h < mostHead || !valid.At(i) {
 			continue
 		}
-		if h <= leastHead && bytes.Compare(v, least) < 0 {
+		if h < leastHead || h == leastHead && sortsBefore(v, least) {
 			least, leastHead, lo = v, h, i
-		} else if h >= mostHead && bytes.Compare(v, most) > 0 {
+		} else if h > mostHead || h == mostHead && sortsBefore(most, v) {
 			most, mostHead, hi = v, h, i
 		}
 	}
 	return lo, hi
+}
+
+// sortsBefore compares two values that have the same head.
+func sortsBefore(a, b []byte) bool {
+	if min(len(a), len(b)) <= 8 {
+		return len(a) < len(b)
+	}
+	return bytes.Compare(a[8:], b[8:]) < 0
 }
 
 func head(v []byte) uint64 {

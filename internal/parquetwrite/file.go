@@ -1,4 +1,4 @@
-// Package parquetwrite encodes Arrow batches as Snappy Parquet with Delta statistics.
+// Package parquetwrite encodes Arrow batches as Parquet with Delta statistics.
 //
 // Column chunks are encoded on their own, on any core, and spliced into a file afterwards.
 // Flat columns go from Arrow's buffers straight to pages; nested ones go through pqarrow.
@@ -39,7 +39,7 @@ func (f *File) Size() int64 { return f.size }
 // Rows is the number of rows written so far.
 func (f *File) Rows() int64 { return f.footer.NumRows }
 
-// Append writes g, which cannot be used again.
+// Append writes g.
 func (f *File) Append(g *RowGroup) error {
 	if f.size == 0 {
 		if err := f.start(g); err != nil {
@@ -61,7 +61,6 @@ func (f *File) Append(g *RowGroup) error {
 				return err
 			}
 		}
-		col.recycle()
 		for _, s := range col.stats {
 			if leaf == len(f.stats) {
 				f.stats = append(f.stats, s)

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -29,24 +28,26 @@ type flatEncoder struct {
 	element    format.SchemaElement
 	chunk      chunk
 	page       []byte
-	compressed []byte
+	compressor compressor
 	runs       []byte
 	dictionary dictionary
 }
 
 var flatEncoders = sync.Pool{New: func() any { return new(flatEncoder) }}
 
-func encodeFlat(field arrow.Field, parts []arrow.Array, rows int) (column, error) {
+func encodeFlat(field arrow.Field, parts []arrow.Array, rows int, codec Codec) (column, error) {
 	element, err := flatElement(field)
 	if err != nil {
 		return column{}, err
 	}
+	if copied, ok := copyFlat(field, element, parts, codec); ok {
+		return copied, nil
+	}
 	e := flatEncoders.Get().(*flatEncoder)
 	defer flatEncoders.Put(e)
-	buffer := chunkBuffers.Get().(*[]byte)
-	e.element = element
-	e.chunk = chunk{data: (*buffer)[:0], meta: format.ColumnMetaData{
-		Type: element.Type.V, PathInSchema: []string{field.Name}, Codec: format.Snappy, NumValues: int64(rows),
+	e.element, e.compressor = element, compressor{codec: codec, out: e.compressor.out}
+	e.chunk = chunk{data: e.chunk.data[:0], meta: format.ColumnMetaData{
+		Type: element.Type.V, PathInSchema: []string{field.Name}, Codec: codec.format(), NumValues: int64(rows),
 		Encoding: []format.Encoding{format.Plain, format.RLE},
 	}}
 
@@ -69,10 +70,10 @@ func encodeFlat(field arrow.Field, parts []arrow.Array, rows int) (column, error
 	}
 	e.chunk.meta.Statistics = stats.footer(element)
 	e.chunk.meta.TotalCompressedSize = int64(len(e.chunk.data))
-	*buffer = e.chunk.data
-	out := column{[]format.SchemaElement{element}, []chunk{e.chunk}, []leafStats{stats}, buffer}
-	e.chunk = chunk{}
-	return out, err
+	// A chunk may wait long for its turn, so it gets no more room than it needs.
+	done := e.chunk
+	done.data = slices.Clone(done.data)
+	return column{[]format.SchemaElement{element}, []chunk{done}, []leafStats{stats}}, err
 }
 
 func paginate(parts []arrow.Array) []arrow.Array {
@@ -132,11 +133,14 @@ func (e *flatEncoder) writeDataPage(page arrow.Array, encoding format.Encoding) 
 }
 
 func (e *flatEncoder) writePage(header format.PageHeader) error {
-	e.compressed = s2.EncodeSnappy(e.compressed[:cap(e.compressed)], e.page)
-	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.page)), int32(len(e.compressed))
-	header.CRC = int32(crc32.ChecksumIEEE(e.compressed))
+	compressed, err := e.compressor.compress(e.page)
+	if err != nil {
+		return err
+	}
+	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.page)), int32(len(compressed))
+	header.CRC = int32(crc32.ChecksumIEEE(compressed))
 	encoded, err := thrift.Marshal(new(thrift.CompactProtocol), &header)
-	e.chunk.data = append(append(e.chunk.data, encoded...), e.compressed...)
+	e.chunk.data = append(append(e.chunk.data, encoded...), compressed...)
 	e.chunk.meta.TotalUncompressedSize += int64(len(encoded) + len(e.page))
 	return err
 }

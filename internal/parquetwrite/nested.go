@@ -8,7 +8,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -17,12 +16,12 @@ import (
 )
 
 // encodeNested has pqarrow write a file of this one column, and lifts the chunks out of it.
-func encodeNested(field arrow.Field, parts []arrow.Array) (column, error) {
+func encodeNested(field arrow.Field, parts []arrow.Array, codec Codec) (column, error) {
 	field.Nullable = true
 	schema := arrow.NewSchema([]arrow.Field{field}, nil)
 	var file bytes.Buffer
 	w, err := pqarrow.NewFileWriter(schema, &file,
-		parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy)),
+		parquet.NewWriterProperties(parquet.WithCompression(codec.arrow())),
 		pqarrow.DefaultWriterProps())
 	if err != nil {
 		return column{}, err

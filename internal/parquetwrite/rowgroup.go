@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
@@ -24,7 +23,6 @@ type column struct {
 	schema []format.SchemaElement
 	chunks []chunk
 	stats  []leafStats
-	buffer *[]byte
 }
 
 // chunk is one leaf's pages. The offsets in meta count from the start of data.
@@ -34,19 +32,11 @@ type chunk struct {
 	data          []byte
 }
 
-var chunkBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func (c *column) recycle() {
-	if c.buffer != nil {
-		chunkBuffers.Put(c.buffer)
-	}
-}
-
 // cores keeps the encoders of all tables and files to one for each core.
 var cores = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // Encode makes one row group of batches. Columns of schema that a batch lacks are null there.
-func Encode(ctx context.Context, schema *arrow.Schema, batches []arrow.RecordBatch) (*RowGroup, error) {
+func Encode(ctx context.Context, schema *arrow.Schema, batches []arrow.RecordBatch, codec Codec) (*RowGroup, error) {
 	g := &RowGroup{columns: make([]column, schema.NumFields())}
 	for _, b := range batches {
 		g.rows += b.NumRows()
@@ -76,9 +66,9 @@ func Encode(ctx context.Context, schema *arrow.Schema, batches []arrow.RecordBat
 		encode := func() (err error) {
 			defer func() { <-cores }()
 			if _, nested := field.Type.(arrow.NestedType); nested {
-				g.columns[i], err = encodeNested(field, parts[i])
+				g.columns[i], err = encodeNested(field, parts[i], codec)
 			} else {
-				g.columns[i], err = encodeFlat(field, parts[i], int(g.rows))
+				g.columns[i], err = encodeFlat(field, parts[i], int(g.rows), codec)
 			}
 			if err != nil {
 				return fmt.Errorf("encode column %q: %w", field.Name, err)

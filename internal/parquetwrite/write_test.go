@@ -31,7 +31,7 @@ func write(t *testing.T, groups ...arrow.RecordBatch) ([]byte, string) {
 	var out bytes.Buffer
 	f := NewFile(&out)
 	for _, b := range groups {
-		g, err := Encode(t.Context(), b.Schema(), []arrow.RecordBatch{b})
+		g, err := Encode(t.Context(), b.Schema(), []arrow.RecordBatch{b}, Snappy)
 		if err == nil {
 			err = f.Append(g)
 		}

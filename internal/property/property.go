@@ -35,6 +35,7 @@ const (
 	LogCleanup           = "delta.enableExpiredLogCleanup"
 	DeletedFileRetention = "delta.deletedFileRetentionDuration"
 	TransactionRetention = "delta.setTransactionRetentionDuration"
+	Codec                = "delta.parquet.compression.codec"
 	IndexedColumns       = "delta.dataSkippingNumIndexedCols"
 	StatsColumns         = "delta.dataSkippingStatsColumns"
 	MinReaderVersion     = "delta.minReaderVersion"

@@ -39,6 +39,11 @@ func fieldID(f arrow.Field) string {
 	return ""
 }
 
+// Conform gives a column that was just decoded the type to, matching the fields of structs by name.
+func Conform(a arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	return mapping("").conform(a, to)
+}
+
 // conform gives a column that was just decoded, and so is no slice, the table's type.
 func (m mapping) conform(a arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	if a.DataType().ID() == arrow.NULL || to.ID() == arrow.NULL || a.Len() == 0 {

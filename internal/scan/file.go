@@ -42,6 +42,8 @@ type FileOptions struct {
 	// RowIDs appends two int64 columns, each row's stable id and commit version, null if the file has none.
 	// They are named as the table materializes them.
 	RowIDs bool
+	// Origins is for rows that will be written again: untouched column chunks can then be copied.
+	Origins bool
 }
 
 // Deleted returns the rows of a file that its deletion vector deletes.
@@ -75,7 +77,7 @@ func (t Table) ReadFile(ctx context.Context, f txlog.File, o FileOptions) iter.S
 		groups, firsts := r.chooseGroups(o.RowGroup)
 		var position, left int64
 		next := 0
-		for stored, err := range r.parquet.Batches(ctx, parquetread.Options{Columns: r.wanted, RowGroups: groups, Memory: t.Memory}) {
+		for stored, err := range r.parquet.Batches(ctx, parquetread.Options{Columns: r.wanted, RowGroups: groups, Memory: t.Memory, Origins: o.Origins}) {
 			if err != nil {
 				return err
 			}

@@ -73,7 +73,7 @@ func (o *output) send(s *sink, schema *arrow.Schema, group buffer, last bool) er
 		var encoded *parquetwrite.RowGroup
 		var err error
 		if group.rows > 0 {
-			encoded, err = parquetwrite.Encode(o.ctx, schema, group.batches)
+			encoded, err = parquetwrite.Encode(o.ctx, schema, group.batches, o.opts.Codec)
 			group.batches = nil
 		}
 		if large {
@@ -120,8 +120,8 @@ func (o *output) store(s *sink, schema *arrow.Schema, group *parquetwrite.RowGro
 }
 
 func (o *output) startFile(s *sink, schema *arrow.Schema) error {
-	name := fmt.Sprintf("%s%spart-%05d-%s.snappy.parquet",
-		o.opts.Prefix, partition.Folder(o.opts.PartitionBy, s.values), len(s.files), uuid.NewString())
+	name := fmt.Sprintf("%s%spart-%05d-%s.%s.parquet",
+		o.opts.Prefix, partition.Folder(o.opts.PartitionBy, s.values), len(s.files), uuid.NewString(), o.opts.Codec)
 	upload, err := o.opts.Store.Upload(o.ctx, name)
 	if err != nil {
 		return o.writeError(name, err)

@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/columns"
+	"github.com/silt/silt/internal/origin"
+	"github.com/silt/silt/internal/parquetwrite"
 	"github.com/silt/silt/internal/spill"
 	"github.com/silt/silt/partition"
 	"github.com/silt/silt/storage"
@@ -34,6 +36,7 @@ type Options struct {
 	PartitionBy []string
 	FileSize    int64
 	Budget      *Budget
+	Codec       parquetwrite.Codec
 	// Indexed chooses the leaves that get statistics. With nil, none does.
 	Indexed func(position int, path []string) bool
 }
@@ -74,7 +77,9 @@ type part struct {
 	buffer
 	sink      sink
 	streaming bool
-	onDisk    []spill.Batch
+	// copyEnd is the size in rows of the stored row group that the buffer starts with, or 0.
+	copyEnd int64
+	onDisk  []spill.Batch
 }
 
 // New returns a Writer. Either Close or Abort must follow.
@@ -191,6 +196,9 @@ func (w *Writer) route(id int, b arrow.RecordBatch) error {
 
 // fill adds b to a partition that may stream, and sends off each row group that is full.
 func (w *Writer) fill(p *part, b arrow.RecordBatch) error {
+	if kept, err := w.keepGroup(p, b); kept || err != nil {
+		return err
+	}
 	rows := b.NumRows()
 	step := max(1, rows*w.group/columns.Size(b))
 	for from := int64(0); from < rows; from += step {
@@ -209,6 +217,28 @@ func (w *Writer) fill(p *part, b arrow.RecordBatch) error {
 	return nil
 }
 
+// keepGroup gathers the rows of a stored row group into one of their own, so that its chunks can be copied.
+func (w *Writer) keepGroup(p *part, b arrow.RecordBatch) (kept bool, err error) {
+	piece, stored := origin.Of(b)
+	copied := p.copyEnd > 0 && p.rows == p.copyEnd
+	starts := stored > 0 && piece.From == 0 && stored <= w.opts.FileSize/2
+	if p.rows > 0 && (starts || copied) {
+		if err := w.send(p, false); err != nil {
+			return false, err
+		}
+	}
+	if starts {
+		p.copyEnd = piece.Rows
+		p.bytes += stored
+		w.hold(stored)
+	} else if stored == 0 || piece.From != p.rows || piece.Rows != p.copyEnd {
+		p.copyEnd = 0
+		return false, nil
+	}
+	w.hold(p.add(b))
+	return true, nil
+}
+
 func (w *Writer) mayStream(p *part) bool {
 	return len(p.onDisk) == 0 && int64(w.streaming) < max(1, w.opts.Budget.share()/uploadCost)
 }
@@ -219,7 +249,7 @@ func (w *Writer) send(p *part, last bool) error {
 		w.streaming++
 	}
 	group := p.buffer
-	p.buffer = buffer{}
+	p.buffer, p.copyEnd = buffer{}, 0
 	w.hold(-group.bytes)
 	return w.out.send(&p.sink, w.stored, group, last)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/columns"
+	"github.com/silt/silt/internal/parquetwrite"
 	"github.com/silt/silt/internal/property"
 	"github.com/silt/silt/internal/scan"
 	"github.com/silt/silt/internal/stage"
@@ -52,6 +53,10 @@ func NewChangeFiles(ctx context.Context, store storage.Store, m txlog.Metadata, 
 func newFiles(ctx context.Context, m txlog.Metadata, extra []arrow.Field, opts stage.Options) *Files {
 	f := &Files{extra: extra}
 	f.Grow(m)
+	// The protocol lets a writer fall back to its default for any other codec.
+	if strings.EqualFold(m.Configuration[property.Codec], "zstd") {
+		opts.Codec = parquetwrite.Zstd
+	}
 	for _, name := range m.PartitionColumns {
 		if i := columns.Index(m.Schema, name); i >= 0 {
 			name = f.physical.Field(i).Name
