@@ -70,11 +70,17 @@ func (w *mergeWriter) removeFrom(ctx context.Context, f txlog.File, hits merge.H
 		defer own.Abort()
 	}
 	if copyRest || w.changes != nil || w.keepsLeavers() {
-		options := scan.FileOptions{KeepDeleted: true, Origins: copyRest, RowIDs: tablewrite.RowTracking(w.meta) != nil}
-		if !copyRest {
+		options := scan.FileOptions{KeepDeleted: true, RowIDs: tablewrite.RowTracking(w.meta) != nil}
+		if copyRest {
+			touched := groupsWith(dead)
+			options.Untouched = func(first, rows int64) bool { return !touched(first, rows, scan.Bounds{}) }
+		} else {
 			options.RowGroup = groupsWith(gone)
 		}
-		for b, err := range w.reader(w.t.member, w.meta).ReadFile(ctx, f, options) {
+		// Two large files are read at once, and share the memory for reading.
+		reader := w.reader(w.t.member, w.meta)
+		reader.Memory /= 2
+		for b, err := range reader.ReadFile(ctx, f, options) {
 			if err == nil && copyRest {
 				err = w.copyRows(ctx, own, columns.Select(b.RecordBatch, rowsOutside(dead, b)))
 			}

@@ -94,7 +94,7 @@ func (r rewriter) run(ctx context.Context) error {
 
 func (r rewriter) copyInOrder(ctx context.Context, write func(arrow.RecordBatch) error) error {
 	options := r.allColumns()
-	options.Origins = true
+	options.Untouched = func(_, _ int64) bool { return true }
 	return r.read(ctx, options, r.progress.advance, write)
 }
 

@@ -38,8 +38,8 @@ type Options struct {
 	RowGroups []int
 	// Memory is roughly what the read may hold at once, beyond one page of each column.
 	Memory int64
-	// Origins lets a writer copy the column chunks whose rows reach it untouched.
-	Origins bool
+	// Origins, if set, chooses the row groups whose chunks a writer may copy if their rows reach it untouched.
+	Origins func(group int) bool
 }
 
 // read is one pass over a file.
@@ -48,7 +48,7 @@ type read struct {
 	columns []int
 	leaves  []int
 	schema  *arrow.Schema
-	origins bool
+	origins func(group int) bool
 	memory  int64 // for each row group in flight
 	// rowBytes is the decoded size of a row in the latest batch, which sizes the next.
 	rowBytes atomic.Int64
@@ -66,7 +66,7 @@ func (f *File) Batches(ctx context.Context, o Options) iter.Seq2[arrow.RecordBat
 		o.Memory = DefaultMemory
 	}
 	width := max(1, min(int(o.Memory/groupMemory), len(o.RowGroups), max(2, runtime.GOMAXPROCS(0))))
-	if o.Origins && len(o.RowGroups) > 0 {
+	if o.Origins != nil && slices.ContainsFunc(o.RowGroups, o.Origins) {
 		// Only a row group that is fetched whole can be copied, so large ones go fewer at a time.
 		if whole := o.Memory / max(1, 2*f.size/int64(f.NumRowGroups())); whole > 0 {
 			width = int(min(int64(width), whole))
@@ -164,7 +164,7 @@ func (r *read) openGroup(ctx context.Context, group int) ([]columnReader, error)
 				return nil, err
 			}
 			readers[i] = flatReader(chunk, field.Type)
-			if r.origins && source.spans != nil && worthCopying(r.GroupRows(group), stored) {
+			if r.origins != nil && r.origins(group) && source.spans != nil && worthCopying(r.GroupRows(group), stored) {
 				readers[i] = r.noteOrigins(readers[i], source, group, leaf)
 			}
 			continue

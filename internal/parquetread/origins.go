@@ -7,6 +7,9 @@ import (
 	"github.com/silt/silt/internal/origin"
 )
 
+// EveryGroup is the Origins of a read whose rows may all stay as they are.
+func EveryGroup(int) bool { return true }
+
 // worthCopying leaves out small row groups, which are better joined.
 func worthCopying(rows, stored int64) bool { return rows >= 64<<10 || stored >= 4<<20 }
 

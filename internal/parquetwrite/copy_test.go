@@ -39,7 +39,7 @@ func decoded(t *testing.T, file []byte) []arrow.RecordBatch {
 		t.Fatal(err)
 	}
 	var batches []arrow.RecordBatch
-	for b, err := range f.Batches(t.Context(), parquetread.Options{Origins: true}) {
+	for b, err := range f.Batches(t.Context(), parquetread.Options{Origins: parquetread.EveryGroup}) {
 		if err != nil {
 			t.Fatal(err)
 		}

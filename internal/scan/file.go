@@ -42,8 +42,8 @@ type FileOptions struct {
 	// RowIDs appends two int64 columns, each row's stable id and commit version, null if the file has none.
 	// They are named as the table materializes them.
 	RowIDs bool
-	// Origins is for rows that will be written again: untouched column chunks can then be copied.
-	Origins bool
+	// Untouched, if set, says whether a row group will be written again as it is, so that its chunks can be copied.
+	Untouched func(first, rows int64) bool
 }
 
 // Deleted returns the rows of a file that its deletion vector deletes.
@@ -77,7 +77,14 @@ func (t Table) ReadFile(ctx context.Context, f txlog.File, o FileOptions) iter.S
 		groups, firsts := r.chooseGroups(o.RowGroup)
 		var position, left int64
 		next := 0
-		for stored, err := range r.parquet.Batches(ctx, parquetread.Options{Columns: r.wanted, RowGroups: groups, Memory: t.Memory, Origins: o.Origins}) {
+		options := parquetread.Options{Columns: r.wanted, RowGroups: groups, Memory: t.Memory}
+		if o.Untouched != nil && deleted.IsEmpty() {
+			options.Origins = func(group int) bool {
+				i, _ := slices.BinarySearch(groups, group)
+				return o.Untouched(firsts[i], r.parquet.GroupRows(group))
+			}
+		}
+		for stored, err := range r.parquet.Batches(ctx, options) {
 			if err != nil {
 				return err
 			}

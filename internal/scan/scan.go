@@ -34,23 +34,46 @@ type Options struct {
 
 // Scan yields the rows of a snapshot, oldest file first. The snapshot's metadata takes the place of t's.
 func (t Table) Scan(ctx context.Context, s *txlog.Snapshot, o Options) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		if files, err := t.Files(ctx, s, o.Filter); err != nil {
+			yield(nil, err)
+		} else {
+			t.ScanFiles(ctx, s, files, o)(yield)
+		}
+	}
+}
+
+// Files lists, oldest first, the files of a snapshot that may hold a row for which filter, which may be nil, is true.
+func (t Table) Files(ctx context.Context, s *txlog.Snapshot, filter *expr.Expr) (files []txlog.File, err error) {
+	t.Metadata = s.Metadata()
+	q, err := t.newQuery(Options{Filter: filter})
+	if err != nil {
+		return nil, err
+	}
+	for f, err := range s.Files(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if q.filter == nil || q.filter.MayMatch(t.Bounds(f).Span) {
+			files = append(files, slim(f))
+		}
+	}
+	slices.SortStableFunc(files, func(a, b txlog.File) int { return cmp.Compare(a.ModificationTime, b.ModificationTime) })
+	return files, nil
+}
+
+// ScanFiles is Scan for some of the snapshot's files, in the order given.
+func (t Table) ScanFiles(ctx context.Context, s *txlog.Snapshot, files []txlog.File, o Options) iter.Seq2[arrow.RecordBatch, error] {
 	t.Metadata = s.Metadata()
 	return ahead.Try(func(yield func(arrow.RecordBatch) bool) error {
 		q, err := t.newQuery(o)
 		if err != nil {
 			return err
 		}
-		var files []txlog.File
 		var largest int64
-		for f, err := range s.Files(ctx) {
-			if err != nil {
-				return err
-			}
-			if q.filter == nil || q.filter.MayMatch(t.Bounds(f).Span) {
-				files, largest = append(files, slim(f)), max(largest, f.Size)
-			}
+		for _, f := range files {
+			largest = max(largest, f.Size)
 		}
-		slices.SortStableFunc(files, func(a, b txlog.File) int { return cmp.Compare(a.ModificationTime, b.ModificationTime) })
 		width := q.share(len(files), largest)
 		for batch, err := range ahead.Chain(ctx, slices.Values(files), width, 1, q.read) {
 			if err != nil || !yield(batch) {
