@@ -27,6 +27,7 @@ const (
 var (
 	filesOnly    = []string{Files}
 	deltaOnly    = []string{Delta}
+	icebergOnly  = []string{Iceberg}
 	tableSources = []string{SQL, Delta, Iceberg}
 )
 
@@ -77,9 +78,24 @@ var ResourceKeys = []Key{
 	{Name: "aws_endpoint", Help: "the endpoint of the source's S3 server"},
 
 	{Name: "version", Help: "the version of the source table to read", Sources: deltaOnly},
-	{Name: "timestamp", Help: "read the source table as it was at this time", Sources: deltaOnly},
+	{Name: "timestamp", Help: "read the source table as it was at this time", Sources: []string{Delta, Iceberg}},
 	{Name: "change_feed", Help: "replicate the source table's inserts, updates and deletes", Sources: deltaOnly, Flag: true},
 	{Name: "starting_version", Help: "the version at which the change feed starts, in place of a snapshot", Sources: deltaOnly},
+
+	{Name: "catalog_type", Help: "filesystem, jdbc or rest", Sources: icebergOnly},
+	{Name: "catalog_name", Help: "the name of the catalog in a JDBC database", Sources: icebergOnly},
+	{Name: "catalog_uri", Help: "the database or the server of the catalog", Sources: icebergOnly},
+	{Name: "catalog_schema", Help: "the PostgreSQL schema that holds iceberg_tables", Sources: icebergOnly},
+	{Name: "properties", Help: "further settings of the catalog and its store, by Iceberg's names", Sources: icebergOnly},
+	{Name: "branch", Help: "the branch to read", Sources: icebergOnly},
+	{Name: "tag", Help: "the tag to read", Sources: icebergOnly},
+	{Name: "snapshot_id", Help: "the snapshot to read", Sources: icebergOnly},
+	{Name: "start_snapshot_id", Help: "read what was appended after this snapshot", Sources: icebergOnly},
+	{Name: "end_snapshot_id", Help: "the last snapshot whose appends are read", Sources: icebergOnly},
+	{Name: "read_mode", Help: "batch, or streaming to load each new snapshot once", Sources: icebergOnly},
+	{Name: "stream_from", Help: "where streaming starts: earliest or a time", Sources: icebergOnly},
+	{Name: "skip_overwrite_snapshots", Help: "pass over snapshots that overwrite rows", Sources: icebergOnly, Flag: true},
+	{Name: "skip_delete_snapshots", Help: "pass over snapshots that delete rows", Sources: icebergOnly, Flag: true},
 }
 
 // CheckResource reports a key that the given source does not take. An empty source takes them all.

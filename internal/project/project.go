@@ -18,8 +18,9 @@ import (
 type builder func(ctx context.Context, project *config.Project, name string, s config.Section) ([]*pipeline.Resource, error)
 
 var sources = map[string]builder{
-	config.Delta: deltaResources,
-	config.SQL:   sqlResources,
+	config.Delta:   deltaResources,
+	config.Iceberg: icebergResources,
+	config.SQL:     sqlResources,
 	config.Files: func(_ context.Context, _ *config.Project, name string, _ config.Section) ([]*pipeline.Resource, error) {
 		return []*pipeline.Resource{files.Resource(name, "")}, nil
 	},

@@ -156,6 +156,29 @@ func (p *Plan) Run(ctx context.Context, t scan.Table, s *txlog.Snapshot, memory 
 	return p.over(ctx, t.Scan(ctx, s, p.scan), memory)
 }
 
+// Scanner yields a part of a table.
+type Scanner func(scan.Options) Batches
+
+// RunOn is Run for a table of any format.
+func (p *Plan) RunOn(ctx context.Context, table Scanner, memory int64) Batches {
+	return p.over(ctx, table(p.scan), memory)
+}
+
+// NeedsAllRows names the clause for which a part of the table does not give a part of the result, or returns "".
+func (p *Plan) NeedsAllRows() string {
+	switch {
+	case p.grouping != nil:
+		return "GROUP BY or an aggregate"
+	case p.query.Distinct:
+		return "DISTINCT"
+	case p.query.Limit >= 0 || p.query.Offset > 0:
+		return "LIMIT or OFFSET"
+	case p.order != nil:
+		return "ORDER BY"
+	}
+	return ""
+}
+
 func (p *Plan) over(ctx context.Context, rows Batches, memory int64) Batches {
 	holders := int64(0)
 	for _, holds := range []bool{p.grouping != nil, p.query.Distinct, p.order != nil} {

@@ -2,25 +2,16 @@
 package delta
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"math"
 	"slices"
-	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
-	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/config"
-	"github.com/silt/silt/internal/deltaschema"
+	"github.com/silt/silt/internal/connect"
 	"github.com/silt/silt/internal/extract"
 	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/lake"
 	"github.com/silt/silt/internal/load"
-	"github.com/silt/silt/internal/naming"
 	"github.com/silt/silt/internal/normalize"
 	"github.com/silt/silt/internal/query"
 	"github.com/silt/silt/internal/scan"
@@ -39,7 +30,8 @@ func Resource(name, url, table string, hints ...pipeline.Hint) *pipeline.Resourc
 	if table != "" {
 		given = append(given, pipeline.Setting("source_table", table))
 	}
-	return pipeline.FromSlice(name, []extract.Source{{Kind: config.Delta, Defaults: defaults, Read: read}}, append(given, hints...)...)
+	source := extract.Source{Kind: config.Delta, Defaults: defaults, Read: read, Split: split, ReadPart: readPart}
+	return pipeline.FromSlice(name, []extract.Source{source}, append(given, hints...)...)
 }
 
 func defaults(_ context.Context, run *extract.Run) (config.Tree, error) {
@@ -56,105 +48,71 @@ func disposition(s config.Section) string {
 
 // reader is one run of a resource.
 type reader struct {
+	*lake.Reader
 	settings
 	run      *extract.Run
 	table    scan.Table
 	log      *txlog.Log
 	snapshot *txlog.Snapshot
-	plan     *query.Plan
 }
 
-func read(ctx context.Context, run *extract.Run, n *normalize.Normalizer) (err error) {
-	run.Typed = true
-	r := &reader{run: run}
-	if r.settings, err = readSettings(run); err != nil {
-		return err
+// open reads the log. A pinned version, if not nil, takes the place of the one that the settings name.
+func open(ctx context.Context, run *extract.Run, pinned *int64) (r *reader, err error) {
+	r = &reader{run: run}
+	if r.settings, err = readSettings(run.Settings); err != nil {
+		return nil, err
 	}
-	if r.table, err = open(ctx, run, r.query); err != nil {
-		return err
+	if pinned != nil {
+		r.Query.Version = pinned
+	}
+	access, err := run.StoreSettings()
+	if err != nil {
+		return nil, err
+	}
+	r.table = scan.Table{Resolve: connect.Resolver(access), Memory: run.Memory}
+	if r.table.Store, err = lake.Folder(ctx, run, r.Query, access); err != nil {
+		return nil, err
 	}
 	r.log = txlog.Open(r.table.Store)
-	if r.snapshot, err = query.Snapshot(ctx, r.log, r.query); err != nil {
-		return r.explain(err)
+	if r.snapshot, err = query.Snapshot(ctx, r.log, r.Query); err != nil {
+		return nil, r.explain(err)
 	}
-	if r.plan, err = r.bind(); err != nil {
+	r.Reader, err = r.Bind(run, r.table.Store.URL(), r.snapshot.Metadata().Schema)
+	return r, err
+}
+
+func read(ctx context.Context, run *extract.Run, n *normalize.Normalizer) error {
+	r, err := open(ctx, run, nil)
+	if err != nil {
 		return err
 	}
-	rows := r.snapshotRows
-	if r.changeFeed {
-		rows = r.feedRows
+	from, err := r.advance()
+	if err != nil {
+		return err
 	}
-	schema, batches, err := rows(ctx)
-	if err != nil || batches == nil {
-		return r.explain(err)
-	}
-	r.warnOfVariants()
-	return r.send(ctx, n, schema, batches)
+	return r.send(ctx, n, from, func(o scan.Options) query.Batches { return r.table.Scan(ctx, r.snapshot, o) })
 }
 
-func (r *reader) warnOfVariants() {
-	for _, f := range r.plan.Schema.Fields() {
-		if holdsVariant(f) {
-			r.run.Warn(fmt.Sprintf("silt writes no variants, so those in the column %q are kept as structs of their binary metadata and value", f.Name))
-		}
-	}
-}
-
-func holdsVariant(f arrow.Field) bool {
-	nested, ok := f.Type.(arrow.NestedType)
-	return ok && (deltaschema.IsVariant(f.Type) || slices.ContainsFunc(nested.Fields(), holdsVariant))
-}
-
-func (r *reader) bind() (*query.Plan, error) {
-	unused := slices.Clone(r.exclude)
-	var names []string
-	plan, err := query.Bind(r.query, r.snapshot.Metadata().Schema, func(name string) bool {
-		means := func(given string) bool { return sameColumn(given, name) }
-		unused, names = slices.DeleteFunc(unused, means), append(names, name)
-		return slices.ContainsFunc(r.exclude, means)
-	})
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("source_table: %w", err)
-	case len(unused) > 0:
-		// A misspelt name would load the very column that was to stay out.
-		return nil, fault.Configf("sql_exclude_columns: the source has no column %q%s", unused[0], config.Suggest(unused[0], names))
-	case plan.Schema.NumFields() == 0:
-		return nil, fault.Configf("sql_exclude_columns leaves no column to load")
-	}
-	return plan, nil
-}
-
-func sameColumn(a, b string) bool {
-	return strings.EqualFold(a, b) || naming.Normalize(a) == naming.Normalize(b)
-}
-
-func (r *reader) send(ctx context.Context, n *normalize.Normalizer, schema *arrow.Schema, batches query.Batches) error {
-	page, sent := cmp.Or(r.pageSize, math.MaxInt32), false
-	for b, err := range batches {
-		if err != nil {
-			return r.explain(err)
-		}
-		for from, to := int64(0), int64(0); from < b.NumRows(); from = to {
-			to, sent = from+min(page, b.NumRows()-from), true
-			if err := n.AddBatch(ctx, r.table.Store.URL(), b.NewSlice(from, to), false); err != nil {
-				return err
-			}
-		}
-	}
-	if sent {
+// send loads the changes from a version on or, if that is negative, the rows of snapshot.
+func (r *reader) send(ctx context.Context, n *normalize.Normalizer, from int64, snapshot query.Scanner) error {
+	if from > r.snapshot.Version() {
 		return nil
 	}
-	empty := array.NewRecordBatch(arrow.NewSchema(nil, nil), nil, 0)
-	return n.AddBatch(ctx, r.table.Store.URL(), columns.Align(empty, schema), false)
+	schema := r.Plan.Schema
+	rows, err := r.Rows(ctx, snapshot)
+	if err == nil && r.changeFeed {
+		schema, rows, err = r.feedRows(ctx, from, rows)
+	}
+	if err != nil {
+		return r.explain(err)
+	}
+	return r.Send(ctx, n, schema, rows)
 }
 
 func (r *reader) explain(err error) error {
-	switch url := r.table.Store.URL(); {
-	case errors.Is(err, txlog.ErrNoTable):
+	url := r.table.Store.URL()
+	if errors.Is(err, txlog.ErrNoTable) {
 		return fault.Configf("there is no Delta table at %s; set url to the root of the lake, and source_table to the two folders under it", url)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no permission to read the source table %s; set connection to one whose credentials may list and read it: %w", url, err)
 	}
-	return err
+	return lake.Explain(url, err)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/hints"
+	"github.com/silt/silt/internal/lake"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/property"
 	"github.com/silt/silt/internal/query"
@@ -34,36 +35,43 @@ type position struct {
 
 var deletedField = arrow.Field{Name: load.DeletedColumn, Type: arrow.FixedWidthTypes.Boolean, Nullable: true}
 
-// feedRows returns the changes since the last load, or nil if there is no new version.
-func (r *reader) feedRows(ctx context.Context) (*arrow.Schema, query.Batches, error) {
+func (r *reader) head() position { return position{r.snapshot.Metadata().ID, r.snapshot.Version()} }
+
+// advance moves the feed's position to the head, and returns the first version whose changes are new.
+// That is negative where a snapshot is to be loaded.
+func (r *reader) advance() (int64, error) {
+	if !r.changeFeed {
+		return -1, nil
+	}
 	if err := r.checkFeed(); err != nil {
-		return nil, nil, err
+		return -1, err
 	}
-	head := position{r.snapshot.Metadata().ID, r.snapshot.Version()}
-	from, err := r.firstVersion(head)
-	if err != nil || from > head.Version {
-		return nil, nil, err
+	from, err := r.firstVersion(r.head())
+	if err != nil || from > r.snapshot.Version() {
+		return from, err
 	}
-	if err := r.run.Values.Set(positionKey, head); err != nil {
-		return nil, nil, err
-	}
+	return from, r.run.Values.Set(positionKey, r.head())
+}
+
+// feedRows returns the changes from a version on or, if that is negative, the snapshot's rows as changes.
+func (r *reader) feedRows(ctx context.Context, from int64, rows query.Batches) (*arrow.Schema, query.Batches, error) {
 	table := r.table
 	table.Metadata = r.snapshot.Metadata()
 	table.Metadata.Schema = arrow.NewSchema(slices.DeleteFunc(table.Metadata.Schema.Fields(), func(f arrow.Field) bool {
-		return !r.plan.Schema.HasField(f.Name)
+		return !r.Plan.Schema.HasField(f.Name)
 	}), nil)
-	schema, rows := r.plan.Schema, r.plan.Run(ctx, r.table, r.snapshot, r.run.Memory)
+	schema := r.Plan.Schema
 	switch {
 	case r.run.Merges && from < 0:
 		return withDeleted(schema), query.Map(rows, markNone), nil
 	case r.run.Merges:
 		// A change data file holds its rows in any order, and a merge takes the last row of a key.
-		ordered := query.Sort(ctx, r.changes(ctx, table, from), deletesFirst, queryShare*r.run.Memory)
+		ordered := query.Sort(ctx, r.changes(ctx, table, from), deletesFirst, lake.QueryShare*r.run.Memory)
 		return withDeleted(schema), query.Map(ordered, markDeletes), nil
 	case disposition(r.run.Settings) == "replace":
 		return schema, rows, nil
 	case from < 0:
-		rows, err = r.asInserts(ctx, rows)
+		rows, err := r.asInserts(ctx, rows)
 		return table.ChangeSchema(), rows, err
 	}
 	return table.ChangeSchema(), query.Map(r.changes(ctx, table, from), dropPreimages), nil

@@ -1,4 +1,4 @@
-package delta
+package lake
 
 import (
 	"context"
@@ -14,16 +14,16 @@ import (
 	"github.com/silt/silt/internal/sorter"
 )
 
-// queryShare is how many times its own memory a source lends to a sort or a grouping. The scan is over
+// QueryShare is how many times its own memory a source lends to a sort or a grouping. The scan is over
 // before either gives a row, so the later steps of the load hold nothing while it grows.
-const queryShare = 2
+const QueryShare = 2
 
-// snapshotRows returns the rows of the table or the query, as far as the cursor and sql_limit want them.
-func (r *reader) snapshotRows(ctx context.Context) (*arrow.Schema, query.Batches, error) {
-	schema, tracker := r.plan.Schema, r.run.Cursor
-	rows := func() query.Batches { return r.plan.Run(ctx, r.table, r.snapshot, queryShare*r.run.Memory) }
+// Rows returns the rows of the table or the query, as far as the cursor and sql_limit want them.
+func (r *Reader) Rows(ctx context.Context, table query.Scanner) (query.Batches, error) {
+	schema, tracker := r.Plan.Schema, r.run.Cursor
+	rows := func() query.Batches { return r.Plan.RunOn(ctx, table, QueryShare*r.run.Memory) }
 	if tracker == nil {
-		return schema, query.Slice(rows(), 0, r.limit), nil
+		return query.Slice(rows(), 0, r.settings.limit), nil
 	}
 	name, given := tracker.Column()
 	column := slices.IndexFunc(schema.Fields(), func(f arrow.Field) bool { return strings.EqualFold(f.Name, given) })
@@ -31,19 +31,19 @@ func (r *reader) snapshotRows(ctx context.Context) (*arrow.Schema, query.Batches
 		column = slices.IndexFunc(schema.Fields(), func(f arrow.Field) bool { return sameColumn(f.Name, name) })
 	}
 	if column < 0 {
-		return nil, nil, fault.Configf("incremental_key: the source gives no column %q; select it, and keep it out of sql_exclude_columns", given)
+		return nil, fault.Configf("incremental_key: the source gives no column %q; select it, and keep it out of sql_exclude_columns", given)
 	}
 	field := schema.Field(column)
 	hinted := r.run.Hints[name].Type
 	retyped := hinted != nil && !arrow.TypeEqual(hinted, field.Type)
 	// Another type may order the values another way.
 	narrowed := !retyped && r.narrow(column)
-	if r.limit < 0 {
-		return schema, rows(), nil
+	if r.settings.limit < 0 {
+		return rows(), nil
 	}
-	wanted, err := tracker.Limit(ctx, r.limit)
+	wanted, err := tracker.Limit(ctx, r.settings.limit)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// Only where every row counts towards the limit is it known how many the cursor needs to see.
 	if !narrowed || tracker.KeepsNulls() || arrow.IsFloating(field.Type.ID()) {
@@ -53,12 +53,12 @@ func (r *reader) snapshotRows(ctx context.Context) (*arrow.Schema, query.Batches
 	if retyped {
 		key = keyAs(field.Name, hinted)
 	}
-	return schema, query.Slice(query.Sort(ctx, rows(), key, r.run.Memory), 0, wanted), nil
+	return query.Slice(query.Sort(ctx, rows(), key, r.run.Memory), 0, wanted), nil
 }
 
 // narrow has the scan skip the rows outside the cursor's window, and reports whether it does.
-func (r *reader) narrow(column int) bool {
-	tracker, typ := r.run.Cursor, r.plan.Schema.Field(column).Type
+func (r *Reader) narrow(column int) bool {
+	tracker, typ := r.run.Cursor, r.Plan.Schema.Field(column).Type
 	window, err := tracker.WindowAs(typ)
 	// The cursor itself reports a column or a bound that it cannot use.
 	if _, nested := typ.(arrow.NestedType); nested || err != nil {
@@ -68,7 +68,7 @@ func (r *reader) narrow(column int) bool {
 		// NaN lies above every bound, and the cursor must see it as it does a null.
 		window.To = nil
 	}
-	return r.plan.Narrow(column, window.From, window.To, tracker.KeepsNulls() || tracker.RefusesNulls())
+	return r.Plan.Narrow(column, window.From, window.To, tracker.KeepsNulls() || tracker.RefusesNulls())
 }
 
 // keyAs sorts by a column as the destination will have it. A value that does not convert is the load's to report.

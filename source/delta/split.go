@@ -1,0 +1,71 @@
+package delta
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/silt/silt/internal/extract"
+	"github.com/silt/silt/internal/lake"
+	"github.com/silt/silt/internal/normalize"
+	"github.com/silt/silt/internal/query"
+	"github.com/silt/silt/internal/scan"
+	"github.com/silt/silt/txlog"
+)
+
+// part is a task's share: some files of one version, or all changes up to it.
+type part struct {
+	position
+	// ChangesFrom is negative for files.
+	ChangesFrom int64    `json:"changes_from"`
+	Files       []string `json:"files,omitempty"`
+}
+
+func pathOf(f txlog.File) string { return f.Path }
+func sizeOf(f txlog.File) int64  { return f.Size }
+
+func split(ctx context.Context, run *extract.Run, tasks int) (extract.Parts, error) {
+	r, err := open(ctx, run, nil)
+	if err != nil {
+		return extract.Parts{}, err
+	}
+	from, err := r.advance()
+	if err != nil {
+		return extract.Parts{}, err
+	}
+	if from >= 0 {
+		return extract.NewParts([]part{{position: r.head(), ChangesFrom: from}})
+	}
+	filter, err := r.SplitFilter(ctx, tasks)
+	if err != nil {
+		return extract.Parts{}, err
+	}
+	files, err := r.table.Files(ctx, r.snapshot, filter)
+	if err != nil {
+		return extract.Parts{}, r.explain(err)
+	}
+	return lake.Deal(files, tasks, pathOf, sizeOf, func(ids []string) part { return part{r.head(), -1, ids} })
+}
+
+func readPart(ctx context.Context, run *extract.Run, raw json.RawMessage, n *normalize.Normalizer) error {
+	p, err := extract.DecodePart[part](raw)
+	if err != nil {
+		return err
+	}
+	r, err := open(ctx, run, &p.Version)
+	if err != nil {
+		return err
+	}
+	if r.head() != p.position {
+		return lake.Replanned(r.table.Store.URL())
+	}
+	var files []txlog.File
+	if len(p.Files) > 0 {
+		if files, err = r.table.Files(ctx, r.snapshot, nil); err != nil {
+			return r.explain(err)
+		}
+		if files, err = lake.Pick(r.table.Store.URL(), files, p.Files, pathOf); err != nil {
+			return err
+		}
+	}
+	return r.send(ctx, n, p.ChangesFrom, func(o scan.Options) query.Batches { return r.table.ScanFiles(ctx, r.snapshot, files, o) })
+}
