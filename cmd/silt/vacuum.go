@@ -1,13 +1,21 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/destination"
+	"github.com/silt/silt/internal/connect"
 	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/journal"
+	"github.com/silt/silt/internal/naming"
 	"github.com/silt/silt/internal/units"
+	"github.com/silt/silt/txlog"
 )
 
 func (a *app) vacuumCommand() *cobra.Command {
@@ -35,6 +43,9 @@ func (a *app) vacuumCommand() *cobra.Command {
 			opts = append(opts, destination.Force())
 		}
 		table, err := a.table(cmd.Context(), args[0])
+		if errors.Is(err, txlog.ErrNoTable) {
+			table, err = a.stagedTable(cmd.Context(), args[0], err)
+		}
 		if err != nil {
 			return err
 		}
@@ -56,4 +67,29 @@ func (a *app) vacuumCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// stagedTable finds a folder that the tasks of a plan have written to, though no commit has made it a table.
+func (a *app) stagedTable(ctx context.Context, name string, noTable error) (*destination.Table, error) {
+	project, err := a.project()
+	if err != nil {
+		return nil, err
+	}
+	location := filepath.ToSlash(name)
+	if !strings.Contains(location, "/") {
+		dataset, table, qualified := strings.Cut(name, ".")
+		if !qualified {
+			dataset, table = project.Dataset, name
+		}
+		location = strings.TrimSuffix(project.BucketURL, "/") + "/" + dataset + "/" + naming.Normalize(table)
+	}
+	folder, table := connect.Split(location)
+	dataset, err := connect.Open(ctx, folder, project.Store)
+	if err == nil {
+		_, err = dataset.Stat(ctx, table+"/"+journal.NewFolder+table)
+	}
+	if err != nil {
+		return nil, noTable
+	}
+	return destination.New(dataset, table), nil
 }

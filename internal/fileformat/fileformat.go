@@ -34,6 +34,8 @@ type Options struct {
 	Memory int64
 	// Progress is told of stored bytes as they are read, possibly from another goroutine.
 	Progress func(bytes int64)
+	// rowGroups, unless it is nil, has the only row groups to read.
+	rowGroups []int
 }
 
 type format int

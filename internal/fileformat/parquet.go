@@ -29,7 +29,7 @@ func readParquet(ctx context.Context, n *normalize.Normalizer, f File, o Options
 		}
 	}
 	var rows int64
-	for batch, err := range file.Batches(ctx, parquetread.Options{Origins: parquetread.EveryGroup, Memory: o.Memory}) {
+	for batch, err := range file.Batches(ctx, parquetread.Options{Origins: parquetread.EveryGroup, RowGroups: o.rowGroups, Memory: o.Memory}) {
 		if err != nil {
 			return err
 		}

@@ -53,10 +53,16 @@ type vacuum struct {
 func Vacuum(ctx context.Context, target load.Target, opts VacuumOptions) (Vacuumed, error) {
 	t := open(target)
 	snap, err := t.log.Latest(ctx)
-	if err != nil {
+	if errors.Is(err, txlog.ErrNoTable) {
+		return t.vacuumNew(ctx, opts, err)
+	} else if err != nil {
 		return Vacuumed{}, err
 	}
-	return t.vacuum(ctx, snap, opts)
+	result, err := t.vacuum(ctx, snap, opts)
+	if err == nil {
+		err = t.sweepNew(ctx, opts.DryRun, &result)
+	}
+	return result, err
 }
 
 func (t table) vacuum(ctx context.Context, snap *txlog.Snapshot, opts VacuumOptions) (Vacuumed, error) {

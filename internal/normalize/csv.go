@@ -27,13 +27,37 @@ func (n *Normalizer) ReadCSV(ctx context.Context, name string, r io.Reader, o CS
 	if err := o.Check(); err != nil {
 		return err
 	}
-	r, err := charset.Decode(r, o.Encoding, func() {
-		n.warn("%s is not UTF-8, and was read as Windows-1252; set csv_encoding if it is something else", name)
-	})
+	r, err := charset.Decode(r, o.Encoding, func() { n.warnOfEncoding(name) })
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	layout, whole, err := n.readLayout(name, r, o)
+	if err != nil || layout.Names == nil {
+		return err
+	}
+	at := segment{name: name, newline: layout.Newline}
+	at.advance(n.sample[:layout.Body])
+	body := io.Reader(bytes.NewReader(n.sample[layout.Body:]))
+	if !whole {
+		body = io.MultiReader(body, r)
+	}
+	return n.feed(ctx, body, &csvFormat{layout}, at)
+}
+
+func (n *Normalizer) warnOfEncoding(name string) {
+	n.warn("%s is not UTF-8, and was read as Windows-1252; set csv_encoding if it is something else", name)
+}
+
+// readLayout leaves the start of the file in n.sample. The layout of a file without rows has no names.
+func (n *Normalizer) readLayout(name string, r io.Reader, o CSVOptions) (csvscan.Layout, bool, error) {
 	layout, whole, err := n.detectLayout(r, o)
+	if err = n.checkLayout(name, layout, err); err == nil && layout.Names != nil {
+		layout.Names = n.distinctNames(name, layout.Names)
+	}
+	return layout, whole, err
+}
+
+func (n *Normalizer) checkLayout(name string, layout csvscan.Layout, err error) error {
 	at := segment{name: name, newline: layout.Newline}
 	if syntax, ok := errors.AsType[*csvscan.Error](err); ok {
 		at.advance(n.sample[:syntax.Offset])
@@ -51,13 +75,7 @@ func (n *Normalizer) ReadCSV(ctx context.Context, name string, r io.Reader, o CS
 	case layout.Titles > 0:
 		n.warn("%s: %d rows above the header were skipped; set csv_header if that is wrong", name, layout.Titles)
 	}
-	at.advance(n.sample[:layout.Body])
-	body := io.Reader(bytes.NewReader(n.sample[layout.Body:]))
-	if !whole {
-		body = io.MultiReader(body, r)
-	}
-	layout.Names = n.distinctNames(name, layout.Names)
-	return n.feed(ctx, body, &csvFormat{layout}, at)
+	return nil
 }
 
 func (n *Normalizer) detectLayout(r io.Reader, o CSVOptions) (layout csvscan.Layout, whole bool, err error) {

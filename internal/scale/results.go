@@ -117,7 +117,7 @@ func (r *Result) check() error {
 	}
 	known := map[string]bool{}
 	for i, share := range r.Staged.Tables {
-		if i > 0 && (known[share.Name] || !known[share.Parent] || !isChildName(share.Name, r.Plan.Table)) {
+		if i > 0 && (known[share.Name] || !known[share.Parent] || !naming.IsChild(share.Name, r.Plan.Table)) {
 			return damaged("%q is no child table of %s", share.Name, r.Plan.Table)
 		}
 		known[share.Name] = true
@@ -132,15 +132,6 @@ func (r *Result) check() error {
 		}
 	}
 	return nil
-}
-
-func isChildName(name, root string) bool {
-	// A long name ends in a digest, which may have taken the place of the separator and of the root's own end.
-	const digestBytes = 24
-	if len(naming.Shorten(root+"__"+strings.Repeat("x", digestBytes))) < len(root)+2+digestBytes {
-		return strings.HasPrefix(name, root[:len(root)-digestBytes])
-	}
-	return strings.HasPrefix(name, root+"__")
 }
 
 func isStagedPath(path string, final bool) bool {

@@ -20,10 +20,13 @@ type query struct {
 	sql     string
 	columns []*column
 	bound   []cast.Value
+	// conditions and order go into sql.
+	conditions []string
+	order      string
 }
 
 // plan pushes down as much of the cursor as the database can tell exactly. A limit of 0 is none.
-func plan(ctx context.Context, run *extract.Run, db database, t Table, columns []*column, limit int64) (query, error) {
+func plan(ctx context.Context, run *extract.Run, db database, t Table, keys keyRange, columns []*column, limit int64) (query, error) {
 	q := query{columns: slices.DeleteFunc(slices.Clone(columns), func(c *column) bool { return c.typ == nil })}
 	selected := make([]string, len(q.columns))
 	for i, c := range q.columns {
@@ -50,7 +53,13 @@ func plan(ctx context.Context, run *extract.Run, db database, t Table, columns [
 			}
 		}
 	}
-	if limit > 0 {
+	if err := keys.restrict(&q, db, columns); err != nil {
+		return q, err
+	}
+	if len(q.conditions) > 0 {
+		q.sql += " WHERE " + strings.Join(q.conditions, " AND ")
+	}
+	if q.sql += q.order; limit > 0 {
 		q.sql += " LIMIT " + strconv.FormatInt(limit, 10)
 	}
 	return q, nil
@@ -68,7 +77,7 @@ func (q *query) follow(db database, tracker *cursor.Tracker, c *column, inOrder 
 	if err != nil {
 		return err
 	}
-	var bounds, conditions []string
+	var bounds []string
 	for i, bound := range []arrow.Array{window.From, window.To} {
 		if bound != nil && inCalendar(cast.ValueAt(bound, 0)) {
 			q.bound = append(q.bound, cast.ValueAt(bound, 0))
@@ -76,19 +85,16 @@ func (q *query) follow(db database, tracker *cursor.Tracker, c *column, inOrder 
 		}
 	}
 	if len(bounds) > 0 {
-		conditions = append(conditions, "("+strings.Join(bounds, " AND ")+" OR "+key+" IS NULL)")
+		q.conditions = append(q.conditions, "("+strings.Join(bounds, " AND ")+" OR "+key+" IS NULL)")
 	}
 	if !tracker.KeepsNulls() && !tracker.RefusesNulls() {
-		conditions = append(conditions, db.quote(c.name)+" IS NOT NULL")
-	}
-	if len(conditions) > 0 {
-		q.sql += " WHERE " + strings.Join(conditions, " AND ")
+		q.conditions = append(q.conditions, db.quote(c.name)+" IS NOT NULL")
 	}
 	if inOrder && tracker.KeepsNulls() {
 		// Nulls come back in every run, and at the front they would use up the limit.
-		q.sql += " ORDER BY (" + key + " IS NULL), " + key
+		q.order = " ORDER BY (" + key + " IS NULL), " + key
 	} else if inOrder {
-		q.sql += " ORDER BY " + key
+		q.order = " ORDER BY " + key
 	}
 	return nil
 }

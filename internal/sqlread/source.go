@@ -20,7 +20,7 @@ import (
 
 // Source reads the table that a resource's settings name.
 func Source() extract.Source {
-	return extract.Source{Kind: config.SQL, Defaults: defaults, Read: read}
+	return extract.Source{Kind: config.SQL, Defaults: defaults, Read: read, Split: split, ReadPart: readPart}
 }
 
 func locate(run *extract.Run) (Address, Table, error) {
@@ -72,6 +72,10 @@ func defaults(ctx context.Context, run *extract.Run) (config.Tree, error) {
 func sameName(a, b string) bool { return strings.EqualFold(naming.Normalize(a), naming.Normalize(b)) }
 
 func read(ctx context.Context, run *extract.Run, n *normalize.Normalizer) error {
+	return readRange(ctx, run, keyRange{}, n)
+}
+
+func readRange(ctx context.Context, run *extract.Run, keys keyRange, n *normalize.Normalizer) error {
 	run.Typed = true
 	s := run.Settings
 	actions, pageSize, limit := s.Texts("pre_actions"), s.Count("page_size", 0), s.Count("sql_limit", 0)
@@ -95,24 +99,30 @@ func read(ctx context.Context, run *extract.Run, n *normalize.Normalizer) error 
 		loadErr = n.AddBatch(ctx, t.String(), b, true)
 		return loadErr
 	}
-	if err := readTable(ctx, run, db, t, pageSize, limit, emit); err != nil {
+	if err := readTable(ctx, run, db, t, keys, pageSize, limit, emit); err != nil {
 		return cmp.Or(loadErr, ctx.Err(), fmt.Errorf("read %s from %s: %w", t, a, err))
 	}
 	return nil
 }
 
-func readTable(ctx context.Context, run *extract.Run, db database, t Table, pageSize, limit int64, emit func(arrow.RecordBatch) error) error {
+// describeChosen starts a snapshot, and returns the columns to read from it.
+func describeChosen(ctx context.Context, run *extract.Run, db database, t Table) ([]*column, error) {
 	if err := db.begin(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	columns, err := db.describe(ctx, t.from(db))
 	if err != nil {
+		return nil, err
+	}
+	return choose(run, columns)
+}
+
+func readTable(ctx context.Context, run *extract.Run, db database, t Table, keys keyRange, pageSize, limit int64, emit func(arrow.RecordBatch) error) error {
+	columns, err := describeChosen(ctx, run, db, t)
+	if err != nil {
 		return err
 	}
-	if columns, err = choose(run, columns); err != nil {
-		return err
-	}
-	q, err := plan(ctx, run, db, t, columns, limit)
+	q, err := plan(ctx, run, db, t, keys, columns, limit)
 	if err != nil {
 		return err
 	}

@@ -38,22 +38,36 @@ func Load(name string, paths []string, hints ...pipeline.Hint) *pipeline.Resourc
 	return newResource(name, slices.Clone(paths), false, hints)
 }
 
+// source is the files at some paths, or else at those of the settings. once makes it skip the files of earlier loads.
+type source struct {
+	paths []string
+	once  bool
+}
+
 func newResource(name string, paths []string, once bool, hints []pipeline.Hint) *pipeline.Resource {
-	read := func(ctx context.Context, run *extract.Run, n *normalize.Normalizer) error {
-		options, err := formatOptions(run)
-		if err != nil {
-			return err
-		}
-		found, err := find(ctx, run, paths, once)
-		if err != nil {
-			return err
-		}
-		if once && !run.Exports {
-			found = unloaded(run, found)
-		}
-		return readAll(ctx, run, n, found, options)
+	s := source{paths, once}
+	return pipeline.FromSlice(name, []extract.Source{{Kind: config.Files, Read: s.read, Split: s.split, ReadPart: s.readPart}}, hints...)
+}
+
+func (s source) read(ctx context.Context, run *extract.Run, n *normalize.Normalizer) error {
+	found, options, err := s.unread(ctx, run)
+	if err != nil {
+		return err
 	}
-	return pipeline.FromSlice(name, []extract.Source{{Kind: config.Files, Read: read}}, hints...)
+	return readAll(ctx, run, n, found, options)
+}
+
+// unread returns the files to load, and how to read them.
+func (s source) unread(ctx context.Context, run *extract.Run) ([]file, fileformat.Options, error) {
+	options, err := formatOptions(run)
+	if err != nil {
+		return nil, options, err
+	}
+	found, err := s.find(ctx, run)
+	if err == nil && s.once && !run.Exports {
+		found = unloaded(run, found)
+	}
+	return found, options, err
 }
 
 func formatOptions(run *extract.Run) (fileformat.Options, error) {

@@ -28,42 +28,59 @@ type file struct {
 	url string
 	// version is empty for a stream, which cannot be known again.
 	version string
+	// path is the index of the path that found the file, and name its name in the store of that.
+	path  int
+	store storage.Store
+	name  string
 }
 
-// find lists the files of each path in order of their names, and each file once.
-func find(ctx context.Context, run *extract.Run, paths []string, once bool) ([]file, error) {
+// patterns returns the paths in full, and the settings to open them with.
+func (s source) patterns(run *extract.Run) ([]string, connect.Settings, error) {
+	paths := s.paths
 	if len(paths) == 0 {
 		if paths = run.Settings.Locations("path"); len(paths) == 0 {
-			return nil, cmp.Or(run.Settings.Err(), run.Settings.Missing("path", "give a file, a folder or a glob"))
+			return nil, connect.Settings{}, cmp.Or(run.Settings.Err(), run.Settings.Missing("path", "give a file, a folder or a glob"))
 		}
 	}
 	settings, err := run.StoreSettings()
 	if err != nil {
-		return nil, err
+		return nil, settings, err
 	}
 	base := ""
 	if connection, named, _ := run.Connection(); named {
 		base = connection.Location("url")
 	}
+	patterns := slices.Clone(paths)
+	for i, pattern := range paths {
+		if base != "" && !strings.Contains(pattern, "://") && !filepath.IsAbs(pattern) {
+			patterns[i] = strings.TrimSuffix(base, "/") + "/" + pattern
+		}
+	}
+	return patterns, settings, nil
+}
+
+// find lists the files of each path in order of their names, and each file once.
+func (s source) find(ctx context.Context, run *extract.Run) ([]file, error) {
+	patterns, settings, err := s.patterns(run)
+	if err != nil {
+		return nil, err
+	}
 	var all []file
 	seen := map[string]bool{}
-	for _, pattern := range paths {
-		if base != "" && !strings.Contains(pattern, "://") && !filepath.IsAbs(pattern) {
-			pattern = strings.TrimSuffix(base, "/") + "/" + pattern
-		}
+	for i, pattern := range patterns {
 		found, err := match(ctx, pattern, settings)
 		if err != nil {
 			return nil, err
 		}
 		if len(found) == 0 {
 			// An empty landing folder is normal. But a replace would empty the table over a typing mistake.
-			if !once || run.Replaces || run.Exports || !isGlob(pattern) && path.Ext(pattern) != "" {
+			if !s.once || run.Replaces || run.Exports || !isGlob(pattern) && path.Ext(pattern) != "" {
 				return nil, fault.Configf("no file matches %s", connect.Redact(pattern))
 			}
 			run.Warn("no file matches " + connect.Redact(pattern))
 		}
 		for _, f := range found {
-			if !seen[f.url] {
+			if f.path = i; !seen[f.url] {
 				seen[f.url], all = true, append(all, f)
 			}
 		}
@@ -77,12 +94,35 @@ func match(ctx context.Context, pattern string, settings connect.Settings) ([]fi
 	if pattern == "-" {
 		return []file{stream("standard input", func() (io.ReadCloser, error) { return io.NopCloser(os.Stdin), nil })}, nil
 	}
+	if info, err := os.Stat(pattern); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return []file{stream(pattern, func() (io.ReadCloser, error) { return os.Open(pattern) })}, nil
+	}
+	l, rest, literal, err := locate(ctx, pattern, settings)
+	if err != nil {
+		return nil, err
+	}
+	if !literal {
+		if !doublestar.ValidatePattern(rest) {
+			return nil, fault.Configf("path: %s is not a glob; close its brackets", connect.Redact(pattern))
+		}
+		return l.list(ctx, "", rest[:strings.IndexAny(rest, "*?[{")], rest)
+	}
+	if rest == "" {
+		return l.list(ctx, "", "", "**")
+	}
+	o, err := l.store.Stat(ctx, rest)
+	if errors.Is(err, fs.ErrNotExist) {
+		return l.list(ctx, rest+"/", "", "**")
+	}
+	return []file{l.file(ctx, o)}, err
+}
+
+// locate opens the folder in which a pattern starts, and returns the rest of it.
+func locate(ctx context.Context, pattern string, settings connect.Settings) (l lister, rest string, literal bool, err error) {
 	literal, local := !isGlob(pattern), !strings.Contains(pattern, "://")
 	if local {
-		info, err := os.Stat(pattern)
-		if literal = literal || err == nil; err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-			return []file{stream(pattern, func() (io.ReadCloser, error) { return os.Open(pattern) })}, nil
-		}
+		_, err := os.Stat(pattern)
+		literal = literal || err == nil
 		if pattern = filepath.ToSlash(filepath.Clean(pattern)); !strings.Contains(pattern, "/") {
 			pattern = "./" + pattern
 		}
@@ -100,28 +140,13 @@ func match(ctx context.Context, pattern string, settings connect.Settings) ([]fi
 	if literal && (rest == "." || rest == "..") {
 		folder, rest = pattern, ""
 	}
-	store, err := connect.Open(ctx, folder, settings)
-	if err != nil {
-		return nil, err
+	if l.store, err = connect.Open(ctx, folder, settings); err != nil {
+		return l, "", false, err
 	}
-	l := lister{store: store, shown: store.URL()}
-	if local {
+	if l.shown = l.store.URL(); local {
 		l.shown = folder
 	}
-	if !literal {
-		if !doublestar.ValidatePattern(rest) {
-			return nil, fault.Configf("path: %s is not a glob; close its brackets", connect.Redact(pattern))
-		}
-		return l.list(ctx, rest[:strings.IndexAny(rest, "*?[{")], rest)
-	}
-	if rest == "" {
-		return l.list(ctx, "", "**")
-	}
-	o, err := store.Stat(ctx, rest)
-	if errors.Is(err, fs.ErrNotExist) {
-		return lister{storage.Sub(store, rest), l.shown + "/" + rest}.list(ctx, "", "**")
-	}
-	return []file{l.file(ctx, o)}, err
+	return l, rest, literal, nil
 }
 
 type lister struct {
@@ -130,13 +155,14 @@ type lister struct {
 	shown string
 }
 
-func (l lister) list(ctx context.Context, prefix, glob string) ([]file, error) {
+// list matches the names inside folder, which is empty or ends in a slash.
+func (l lister) list(ctx context.Context, folder, prefix, glob string) ([]file, error) {
 	var found []file
-	for o, err := range l.store.List(ctx, prefix, "") {
+	for o, err := range l.store.List(ctx, folder+prefix, "") {
 		if err != nil {
 			return nil, err
 		}
-		if doublestar.MatchUnvalidated(glob, o.Name) && !hidden(o.Name, glob) {
+		if name := o.Name[len(folder):]; doublestar.MatchUnvalidated(glob, name) && !hidden(name, glob) {
 			found = append(found, l.file(ctx, o))
 		}
 	}
@@ -159,6 +185,7 @@ func (l lister) file(ctx context.Context, o storage.Object) file {
 			Open: func(ctx context.Context) (io.ReadCloser, error) { return l.store.Get(ctx, o.Name, 0, -1) },
 			At:   parquetread.At(ctx, l.store, o.Name, o.Size),
 		},
+		store: l.store, name: o.Name,
 		url:     l.store.URL() + "/" + o.Name,
 		version: fmt.Sprintf("%d %s", o.Size, cmp.Or(o.ETag, fmt.Sprint(o.Modified.UnixNano()))),
 	}

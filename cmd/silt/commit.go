@@ -1,0 +1,43 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/silt/silt/pipeline"
+)
+
+func (a *app) commitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "commit",
+		Short: "Commit the results of a plan's tasks",
+		Long: "Read the results of silt stage on standard input, in any order, and make one commit per table.\n" +
+			"Repeating it changes nothing. If tasks gave a new column different types, it prints the tasks\n" +
+			"to stage again and exits with 3; commit their results together with the earlier ones.",
+		Example: "  cat result-*.jsonl | silt commit",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, err := a.pipeline()
+			if err != nil {
+				return err
+			}
+			var readErr error
+			info, err := p.Commit(cmd.Context(), func(yield func(pipeline.Result) bool) {
+				for text, err := range readLines(cmd.Context(), cmd.InOrStdin()) {
+					if readErr = err; err != nil || !yield(pipeline.Result(text)) {
+						return
+					}
+				}
+			})
+			if restage, ok := errors.AsType[*pipeline.RestageError](err); ok {
+				return cmp.Or(printLines(a, restage.Tasks...), err)
+			}
+			if err != nil {
+				return cmp.Or(readErr, err)
+			}
+			return a.reportLoad(info, nil)
+		},
+	}
+}
