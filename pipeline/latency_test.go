@@ -1,6 +1,7 @@
 package pipeline_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -55,6 +56,11 @@ func BenchmarkSlowStore(b *testing.B) {
 	for i := range events {
 		events[i] = event{i, i % 200}
 	}
+	blobs := make([]struct{ Data []byte }, 800)
+	for i := range blobs {
+		blobs[i].Data = make([]byte, 128<<10)
+		_, _ = rand.Read(blobs[i].Data)
+	}
 	loadParts := func(l lake) {
 		_, err := l.Run(l.Context(), pipeline.FromSlice("t", events, pipeline.PartitionBy("part")))
 		l.must(err)
@@ -80,6 +86,10 @@ func BenchmarkSlowStore(b *testing.B) {
 	}{
 		{name: "append to 10,000 commits", first: longLog, step: func(l lake) { l.load(`{"id":2}`) }},
 		{name: "load 200 files", step: loadParts},
+		{name: "load one large file", step: func(l lake) {
+			_, err := l.Run(l.Context(), pipeline.FromSlice("t", blobs))
+			l.must(err)
+		}},
 		{name: "scan 200 files", first: loadParts, step: func(l lake) {
 			rows, err := l.table("t").Scan(l.Context())
 			l.must(err)

@@ -84,9 +84,11 @@ func (b *Builder) appendNulls(n int) {
 	b.rows += n
 	switch {
 	case b.offsets != nil:
-		last := b.offsets[len(b.offsets)-1]
-		for range n {
-			b.offsets = append(b.offsets, last)
+		from := len(b.offsets)
+		b.offsets = slices.Grow(b.offsets, n)[:from+n]
+		last, added := b.offsets[from-1], b.offsets[from:]
+		for i := range added {
+			added[i] = last
 		}
 	case b.id == arrow.STRUCT:
 		for _, child := range b.children {

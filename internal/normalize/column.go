@@ -124,6 +124,9 @@ func (b *tableBuilder) convert(d *draft) error {
 					out.AppendWord(micros)
 					continue
 				}
+			} else if c.kind == goTime && c.nanos == 0 {
+				out.AppendWord(c.word())
+				continue
 			}
 		case arrow.BOOL:
 			if c.kind == anyTrue || c.kind == anyFalse {

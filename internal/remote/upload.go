@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/silt/silt/storage"
 )
 
@@ -14,13 +16,25 @@ const (
 	PartSize = 5 << 20
 	// partsInFlight are sent while one more fills, so that an upload holds 15 MiB.
 	partsInFlight = 2
+	// mostBorrowed is the number of further parts that one upload may have in flight.
+	mostBorrowed = 14
 )
+
+type allowanceKey struct{}
+
+// WithAllowance lets uploads send more parts at once. Each further part takes PartSize from bytes until its upload ends.
+func WithAllowance(ctx context.Context, bytes *semaphore.Weighted) context.Context {
+	return context.WithValue(ctx, allowanceKey{}, bytes)
+}
 
 func (s *store) Upload(ctx context.Context, key string) (storage.Writer, error) {
 	if err := s.do(ctx, "write", key, func() error { return nil }); err != nil {
 		return nil, err
 	}
 	w := &writer{store: s, key: key}
+	if !s.OrderedParts {
+		w.allowance, _ = ctx.Value(allowanceKey{}).(*semaphore.Weighted)
+	}
 	w.ctx, w.fail = context.WithCancelCause(ctx)
 	return w, nil
 }
@@ -37,8 +51,10 @@ type writer struct {
 	parts Parts
 	count int
 	// spare has a buffer, or nil in place of one, for each part that may start now.
-	spare   chan []byte
-	sending sync.WaitGroup
+	spare     chan []byte
+	sending   sync.WaitGroup
+	allowance *semaphore.Weighted
+	borrowed  int64
 }
 
 func (w *writer) Write(p []byte) (int, error) {
@@ -76,7 +92,7 @@ func (w *writer) begin() {
 		}
 		return err
 	})
-	w.spare = make(chan []byte, partsInFlight)
+	w.spare = make(chan []byte, partsInFlight+mostBorrowed)
 	if w.spare <- nil; !w.store.OrderedParts {
 		for range partsInFlight - 1 {
 			w.spare <- nil
@@ -90,6 +106,10 @@ func (w *writer) send(last bool) {
 	}
 	part := Part{Index: w.count, Data: w.buffer, Last: last}
 	w.count++
+	if len(w.spare) == 0 && w.allowance != nil && w.borrowed < mostBorrowed && w.allowance.TryAcquire(PartSize) {
+		w.borrowed++
+		w.spare <- nil
+	}
 	w.buffer = <-w.spare
 	w.sending.Go(func() {
 		attempts := 0
@@ -131,6 +151,9 @@ func (w *writer) Abort() {
 	w.fail(fs.ErrClosed)
 	w.sending.Wait()
 	w.done, w.buffer, w.spare = true, nil, nil
+	if w.borrowed > 0 {
+		w.allowance.Release(w.borrowed * PartSize)
+	}
 	if w.parts != nil {
 		ctx, cancel := cleanUpContext(w.ctx)
 		defer cancel()

@@ -11,13 +11,15 @@ type Budget struct {
 	// buffers is for rows that wait for a row group, and encoding for groups on their way out.
 	buffers, encoding int64
 	inFlight          *semaphore.Weighted
-	held, writers     atomic.Int64
+	// uploads lets the parts of a large file travel side by side.
+	uploads       *semaphore.Weighted
+	held, writers atomic.Int64
 }
 
 // NewBudget returns a budget of the given number of bytes.
 func NewBudget(bytes int64) *Budget {
 	half := max(bytes/2, 1)
-	return &Budget{buffers: half, encoding: half, inFlight: semaphore.NewWeighted(half)}
+	return &Budget{buffers: half, encoding: half, inFlight: semaphore.NewWeighted(half), uploads: semaphore.NewWeighted(bytes / 5)}
 }
 
 func (b *Budget) share() int64 { return b.buffers / max(1, b.writers.Load()) }

@@ -2,10 +2,10 @@ package stage
 
 import (
 	"iter"
+	"maps"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/spill"
 )
 
@@ -32,8 +32,8 @@ func (w *Writer) bundle(b arrow.RecordBatch, groups iter.Seq2[int, []int32]) err
 		w.part(id)
 		rowsOf[id/bundleSize] = append(rowsOf[id/bundleSize], rows...)
 	}
-	for number, rows := range rowsOf {
-		onDisk, err := w.spilled.AppendBatch(columns.TakeBatch(b, rows))
+	for number, rows := range scatter(b, maps.All(rowsOf)) {
+		onDisk, err := w.spilled.AppendBatch(rows)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/silt/silt/internal/clock"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/parquetwrite"
+	"github.com/silt/silt/internal/remote"
 	"github.com/silt/silt/internal/tablepath"
 	"github.com/silt/silt/partition"
 	"github.com/silt/silt/storage"
@@ -122,7 +123,7 @@ func (o *output) store(s *sink, schema *arrow.Schema, group *parquetwrite.RowGro
 func (o *output) startFile(s *sink, schema *arrow.Schema) error {
 	name := fmt.Sprintf("%s%spart-%05d-%s.%s.parquet",
 		o.opts.Prefix, partition.Folder(o.opts.PartitionBy, s.values), len(s.files), uuid.NewString(), o.opts.Codec)
-	upload, err := o.opts.Store.Upload(o.ctx, name)
+	upload, err := o.opts.Store.Upload(remote.WithAllowance(o.ctx, o.opts.Budget.uploads), name)
 	if err != nil {
 		return o.writeError(name, err)
 	}

@@ -2,6 +2,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -107,9 +108,11 @@ func (w *Writer) Write(b arrow.RecordBatch) error {
 		}
 		return w.relieve()
 	}
-	const usefulRows = 1024
+	// The first rows do not tell how many partitions there are, so they are taken to be a few hundred.
+	const usefulRows, firstGuess = 1024, 256
+	expected := cmp.Or(len(w.parts), firstGuess)
 	w.hold(w.unsplit.add(b))
-	if w.unsplit.rows < usefulRows*int64(len(w.parts)) && w.unsplit.bytes < min(w.opts.Budget.share()/2, largestBatch) {
+	if w.unsplit.rows < usefulRows*int64(expected) && w.unsplit.bytes < min(w.opts.Budget.share()/2, largestBatch) {
 		return nil
 	}
 	if err := w.split(); err != nil {
@@ -159,9 +162,8 @@ func (w *Writer) split() error {
 	if !w.closing && (w.bundles != nil || thinlySpread(groups, b.NumRows())) {
 		return w.bundle(b, groups)
 	}
-	b = columns.Align(b, w.stored)
-	for id, rows := range groups {
-		if err := w.route(id, columns.Select(b, rows)); err != nil {
+	for id, rows := range scatter(columns.Align(b, w.stored), groups) {
+		if err := w.route(id, rows); err != nil {
 			return err
 		}
 		// Many small pieces take more room than the batch that they came from.
@@ -289,7 +291,9 @@ func (w *Writer) evict(p *part) error {
 // Close finishes every file and returns them, in order within each partition.
 // After an error, no file is left behind.
 func (w *Writer) Close() ([]txlog.File, error) {
-	w.closing = w.bundles == nil
+	// A small load needs no disk, however thinly it is spread.
+	const fewRows = 8 << 10
+	w.closing = w.bundles == nil && w.unsplit.rows < fewRows
 	err := w.split()
 	w.closing = true
 	for id, p := range w.parts {

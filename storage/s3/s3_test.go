@@ -1,6 +1,7 @@
 package s3_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/silt/silt/credentials"
 	"github.com/silt/silt/internal/fault"
@@ -224,5 +227,32 @@ func TestSilentServerTimesOut(t *testing.T) {
 	settings.Options = map[string]credentials.Secret{"timeout": credentials.NewSecret("200ms"), "max_retries": credentials.NewSecret("1")}
 	if _, err := storetest.Open(t, url, settings).Stat(t.Context(), "f"); err == nil || !strings.Contains(err.Error(), "timeout") || asked.Load() != 2 {
 		t.Errorf("got %v after %d requests", err, asked.Load())
+	}
+}
+
+func TestAnAllowanceSendsMorePartsAtOnce(t *testing.T) {
+	const further = 3
+	written := make(chan struct{})
+	s := open(t, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if r.URL.Query().Has("partNumber") {
+			<-written
+		}
+		return false
+	}))
+	allowance := semaphore.NewWeighted(further * remote.PartSize)
+	w, err := s.Upload(remote.WithAllowance(t.Context(), allowance), "f")
+	if err != nil {
+		t.Fatal(err)
+	}
+	data := make([]byte, (3+further)*remote.PartSize)
+	_, _ = rand.Read(data)
+	// No part is answered until all of this has been taken.
+	_, err = w.Write(data)
+	close(written)
+	if err := errors.Join(err, w.Close()); err != nil || string(storetest.Read(t, s, "f")) != string(data) {
+		t.Fatal("the file differs", err)
+	}
+	if !allowance.TryAcquire(further * remote.PartSize) {
+		t.Error("the upload kept its allowance")
 	}
 }
