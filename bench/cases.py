@@ -1,7 +1,9 @@
 """What is measured. In each case silt comes first, and the fastest of the others is its peer."""
 
+import gzip
 import json
 import random
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from pyarrow import parquet
 
 MILLION = 1_000_000
 VECTORS = {"DESTINATION__DELTA__DELTALAKE_CONFIGURATION": '{"delta.enableDeletionVectors": "true"}'}
+ZSTD = {"DESTINATION__DELTA__DELTALAKE_CONFIGURATION": '{"delta.parquet.compression.codec": "zstd"}'}
 
 
 @dataclass
@@ -48,6 +51,30 @@ class Cases:
 
     def against_scripts(self, source: Path) -> list[Contender]:
         return [self.load(source), *(self.peer(name, f"with_{name.lower()}", source) for name in ("DuckDB", "Polars", "PyArrow"))]
+
+    def against_polars_alone(self, source: Path) -> list[Contender]:
+        silt = self.load(source)
+        silt.env = ZSTD
+        return [silt, self.peer("Polars' own writer", "with_polars_alone", source)]
+
+    def gzipped(self, source: Path) -> list[Contender]:
+        def make(path: Path) -> None:
+            with source.open("rb") as plain, gzip.open(path, "wb", compresslevel=6) as packed:
+                shutil.copyfileobj(plain, packed)
+
+        return [self.load(self.inputs.made(source.name + ".gz", make))]
+
+    def wide(self, count: int) -> list[Contender]:
+        values = ", ".join(f"(hash(i, {column}) % 100000)::BIGINT AS c{column}" for column in range(count))
+        return [self.load(self.inputs.file(f"wide-{count}.jsonl", f"SELECT {values} FROM range(50000) t(i)"))]
+
+    def many_files(self, count: int) -> list[Contender]:
+        def make(path: Path) -> None:
+            path.mkdir()
+            for number in range(count):
+                shutil.copy(self.flat(100, "jsonl"), path / f"{number}.jsonl")
+
+        return [self.load(self.inputs.made(f"files-{count}", make) / "*.jsonl")]
 
     def postgres(self, rows: int, backend: str) -> list[Contender]:
         url, silt = sql.postgres(self.flat(rows, "csv")), self.silt("run")
@@ -128,6 +155,16 @@ class Cases:
             "nested": Case("250,000 nested JSON rows", lambda: self.against_dlt(nested())),
             "csv": Case("1M CSV rows", lambda: self.against_scripts(self.flat(MILLION, "csv"))),
             "parquet": Case("10M Parquet rows", lambda: self.against_scripts(self.flat(10 * MILLION, "parquet"))),
+            "json-zstd": Case("1M flat JSON rows, to zstd", lambda: self.against_polars_alone(self.flat(MILLION, "jsonl"))),
+            "parquet-zstd": Case(
+                "10M Parquet rows, to zstd", lambda: self.against_polars_alone(self.flat(10 * MILLION, "parquet"))
+            ),
+            "gzip": Case("1M flat JSON rows, gzipped", lambda: self.gzipped(self.flat(MILLION, "jsonl"))),
+            "rows-10m": Case("10M flat JSON rows", lambda: [self.load(self.flat(10 * MILLION, "jsonl"))]),
+            "columns-100": Case("50,000 JSON rows of 100 columns", lambda: self.wide(100)),
+            "columns-1k": Case("50,000 JSON rows of 1,000 columns", lambda: self.wide(1000)),
+            "inputs-1k": Case("1,000 JSON files of 100 rows", lambda: self.many_files(1000)),
+            "inputs-10k": Case("10,000 JSON files of 100 rows", lambda: self.many_files(10_000)),
             "small": Case("100 JSON rows", lambda: self.against_dlt(self.flat(100, "jsonl"))),
             "postgres": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION, "pyarrow")),
             "postgres-connectorx": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION, "connectorx")),

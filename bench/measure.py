@@ -12,6 +12,7 @@ from pathlib import Path
 
 import duckdb
 from deltalake import DeltaTable, QueryBuilder
+from pyarrow import parquet
 
 TABLE = "lake/d/t"
 
@@ -35,8 +36,19 @@ class Contender:
         return statistics.median(self.seconds)
 
 
-def data_bytes(lake: Path) -> int:
-    return sum(path.stat().st_size for path in lake.glob("t*/**/*") if path.suffix in (".parquet", ".bin"))
+def data_files(dataset: Path) -> set[Path]:
+    return {path for path in dataset.glob("t*/**/*") if path.suffix in (".parquet", ".bin")}
+
+
+def data_bytes(path: Path) -> int:
+    """The size of a file less its _dlt_ columns, which only some contenders write."""
+    size = path.stat().st_size
+    if path.suffix == ".parquet":
+        footer = parquet.read_metadata(path)
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            chunks = map(group.column, range(group.num_columns))
+            size -= sum(chunk.total_compressed_size for chunk in chunks if chunk.path_in_schema.startswith("_dlt_"))
+    return size
 
 
 def run_once(contender: Contender, scratch: Path, launcher: Path, check: bool) -> None:
@@ -44,14 +56,14 @@ def run_once(contender: Contender, scratch: Path, launcher: Path, check: bool) -
         folder = Path(name)
         if contender.start:
             shutil.copytree(contender.start, folder / TABLE, copy_function=os.link)
-        before = data_bytes(folder / "lake/d")
+        before = data_files(folder / "lake/d")
         os.sync()
         env = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "AWS_EC2_METADATA_DISABLED": "true"} | contender.env
         result = subprocess.run([launcher, *contender.command], cwd=folder, env=env, stdout=subprocess.PIPE, check=True)
         seconds, peak = result.stdout.split()
         contender.seconds.append(float(seconds))
         contender.peak = max(contender.peak, int(peak))
-        contender.written = data_bytes(folder / "lake/d") - before
+        contender.written = sum(map(data_bytes, data_files(folder / "lake/d") - before))
         if check:
             contender.digest = {path.name: digest(path) for path in sorted((folder / "lake/d").glob("t*"))}
 

@@ -4,7 +4,10 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars
 
 
 def with_dlt(table: str, source: str) -> None:
@@ -31,7 +34,7 @@ def with_duckdb(table: str, source: str) -> None:
     write_deltalake(table, connection.execute(f"FROM '{source}'").to_arrow_reader(122_880))
 
 
-def with_polars(table: str, source: str) -> None:
+def read_with_polars(source: str) -> "polars.DataFrame":
     import polars as pl
 
     if source.endswith(".parquet"):
@@ -39,7 +42,18 @@ def with_polars(table: str, source: str) -> None:
     else:
         frame = pl.read_csv(source) if source.endswith(".csv") else pl.read_ndjson(source)
         frame = frame.with_columns(pl.col("created_at").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_zone="UTC"))
-    frame.write_delta(table)
+    return frame
+
+
+def with_polars(table: str, source: str) -> None:
+    from deltalake import write_deltalake
+
+    write_deltalake(table, read_with_polars(source))
+
+
+def with_polars_alone(table: str, source: str) -> None:
+    """Polars writes the Parquet files itself here, in zstd."""
+    read_with_polars(source).write_delta(table)
 
 
 def with_pyarrow(table: str, source: str) -> None:
