@@ -25,13 +25,18 @@ func (p Pins) of(table string) map[string]arrow.DataType {
 // WindowRows is the number of rows whose values choose the types of new columns together.
 const WindowRows = windowRows
 
-// Chosen returns the types that values gave to new columns, other than pinned ones. It follows Close or Abort.
+// Chosen returns the types that values gave to new columns, other than pinned ones. Without pins, it has
+// only those that the first rows chose. It follows Close or Abort.
 func (n *Normalizer) Chosen() Pins {
 	chosen := Pins{}
 	for _, t := range n.schema.tables {
 		var fields []arrow.Field
 		for _, key := range slices.Sorted(maps.Keys(t.added)) {
-			if c := t.added[key]; c.typ != nil && c.system == "" && !c.variant && c.hint.Type == nil && t.pinned[key] == nil {
+			c := t.added[key]
+			if c.late && n.opts.Pins == nil {
+				continue
+			}
+			if c.typ != nil && c.system == "" && !c.variant && c.hint.Type == nil && t.pinned[key] == nil {
 				fields = append(fields, arrow.Field{Name: c.name, Type: c.typ, Nullable: true})
 			}
 		}

@@ -54,6 +54,8 @@ type column struct {
 	// system is the standard name of a _dlt_ column.
 	system  string
 	variant bool
+	// late marks a column whose type came from a value after the window.
+	late bool
 	// claimedBy is the normalised name of the first key to be stored here.
 	claimedBy string
 }

@@ -37,7 +37,7 @@ func (s *schema) settle(tapes []*tape) error {
 		}
 	}
 	for c, e := range undecided {
-		c.typ = e.decide()
+		c.typ, c.late = e.decide(), e.seen == 0 && !e.blanks
 	}
 	return nil
 }
