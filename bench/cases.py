@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import data
+import scale
 import sql
 from deltalake import DeltaTable, write_deltalake
 from measure import TABLE, Contender
@@ -186,6 +187,14 @@ class Cases:
             "z-order": Case("Z-order 2,000 files", lambda: self.compact("user_id", "amount")),
             "commits": Case("Open a table of 10,000 commits", lambda: self.long_log(10_000, 1), same_rows=False),
             "files": Case("Open a table of 1M files", lambda: self.long_log(100, 10_000), same_rows=False),
+            "scale-commit": Case(
+                "Commit 10,000 results with 1M files",
+                lambda: scale.commit(self.inputs, self.binaries / "silt", self.flat(100, "jsonl"), 10_000, 100),
+            ),
+            "scale-workers": Case(
+                "4M JSON rows as 8 tasks, on two workers of one core each",
+                lambda: scale.workers(self.binaries / "silt", self.flat(4 * MILLION, "jsonl"), 8),
+            ),
             "sparse": Case("200,000 JSON rows, 10 of 500 columns each", lambda: self.shaped("sparse", 200_000, sparse)),
             "shuffled": Case("200,000 JSON rows, keys in changing order", lambda: self.shaped("shuffled", 200_000, shuffled)),
             "escapes": Case("200,000 JSON rows, text full of escapes", lambda: self.shaped("escapes", 200_000, escapes)),
