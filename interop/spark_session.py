@@ -1,4 +1,4 @@
-"""One Spark 3.5 with Delta 3.3.1 for all tests that need it."""
+"""One Spark 3.5 with Delta 3.3.1 and Iceberg 1.10 for all tests that need it."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from conftest import CACHE, ROOT
 
 def jars():
     folder = CACHE / "jars"
-    if not list(folder.glob("delta-spark*.jar")):
+    if not all(list(folder.glob(f"{name}*.jar")) for name in ("delta-spark", "iceberg-spark", "postgresql")):
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
         subprocess.run(
             ["mvn", "-q", "-B", "-f", ROOT / "interop/spark-jars.xml", goal, f"-DoutputDirectory={folder}"], check=True
@@ -30,7 +30,8 @@ def spark(tmp_path_factory):
         "spark.driver.extraClassPath": os.pathsep.join(jars()),
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC",
         "spark.driver.memory": "2g",
-        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension,"
+        "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.session.timeZone": "UTC",

@@ -13,7 +13,7 @@ import pytest
 from conftest import SHARED, Silt
 from deltalake import DeltaTable, write_deltalake
 from readers import by_delta_rs, pick
-from servers import Server, moto  # noqa: F401
+from servers import Server, azurite, fake_gcs, moto  # noqa: F401
 
 FEED = {"delta.enableChangeDataFeed": "true"}
 REPLICA = 'change_feed = true\nprimary_key = "id"'
@@ -175,8 +175,9 @@ def test_a_gap_names_refresh(silt: Silt, source: str, loss: str) -> None:
     assert loaded(silt) == [1, 4]
 
 
-def test_a_source_on_s3(silt: Silt, moto: Server) -> None:
-    server = moto.fresh()
+@pytest.mark.parametrize("store", ["moto", "azurite", "fake_gcs"])
+def test_a_source_on_a_store(silt: Silt, request: pytest.FixtureRequest, store: str) -> None:
+    server: Server = request.getfixturevalue(store).fresh()
     silt.load("orders", [{"id": 1}, {"id": 2}], "-d", "shop", env=server.env)
     prefix = "DESTINATION__DELTA__"
     connection = {

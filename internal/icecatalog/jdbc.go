@@ -25,6 +25,7 @@ func (c *Catalog) fromDatabase(ctx context.Context, q *expr.Select) (*icetable.T
 	rows, err := sqlread.Lookup{
 		PreActions: c.PreActions, Table: sqlread.Table{Schema: c.schema, Name: "iceberg_tables"},
 		Columns: []string{"catalog_name", "metadata_location"},
+		Advice:  "check that catalog_uri is the catalog's database, and catalog_schema the schema of its tables",
 		Where:   [][2]string{{"table_namespace", q.Dataset}, {"table_name", q.Table}},
 	}.Run(ctx, address)
 	if err != nil {

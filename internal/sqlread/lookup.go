@@ -2,6 +2,7 @@ package sqlread
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,8 @@ type Lookup struct {
 	Columns    []string
 	// Where has pairs of a column and the value that it must have.
 	Where [][2]string
+	// Advice is added to the error for a table that is missing or may not be read.
+	Advice string
 }
 
 // Run returns the rows, with "" for a null.
@@ -52,6 +55,9 @@ func (l Lookup) Run(ctx context.Context, a Address) ([][]string, error) {
 		case *sqlite:
 			rows, err = db.rows(sql, values)
 		}
+	}
+	if errors.Is(err, fault.ErrConfig) {
+		err = fmt.Errorf("%w; %s", err, l.Advice)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s from %s: %w", l.Table, a, err)

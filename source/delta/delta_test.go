@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,9 +52,9 @@ func (l lake) change(orders ...order) {
 	l.run(pipeline.FromSlice("orders", orders, pipeline.Merge(pipeline.Upsert), pipeline.PrimaryKey("id"), pipeline.Setting("hard_delete", "gone")))
 }
 
-func (l lake) expect(want string) {
+func (l lake) values(table string) string {
 	l.Helper()
-	rows, err := l.Query(l.Context(), "SELECT id || note FROM shop.copy ORDER BY 1")
+	rows, err := l.Query(l.Context(), "SELECT id || note FROM shop."+table+" ORDER BY 1")
 	if err != nil {
 		l.Fatal(err)
 	}
@@ -66,7 +67,12 @@ func (l lake) expect(want string) {
 			got = append(got, b.Column(0).ValueStr(row))
 		}
 	}
-	if strings.Join(got, " ") != want {
+	return strings.Join(got, " ")
+}
+
+func (l lake) expect(want string) {
+	l.Helper()
+	if got := l.values("copy"); got != want {
 		l.Fatalf("the copy has %v, want %s", got, want)
 	}
 }
@@ -155,5 +161,44 @@ func TestEachMistakeSaysWhatToSet(t *testing.T) {
 	_, err := l.Run(t.Context(), delta.Resource("copy", "s3://raw", "shop.orders", settings(endpoint+" aws_region=eu-west-1")...))
 	if !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "no permission to read the source table s3://raw/shop/orders") {
 		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestTasksGiveTheTableOfOneRun(t *testing.T) {
+	for _, more := range []string{"", "incremental_key=id", "change_feed=true primary_key=id"} {
+		l := newLake(t)
+		add := func(orders ...order) { l.run(pipeline.FromSlice("orders", orders)) }
+		add(order{ID: 3, Note: "a"})
+		add(order{ID: 4, Note: "a"}, order{ID: 5, Note: "a"})
+		whole, cut := delta.Resource("whole", l.root, "shop.orders", settings(more)...), delta.Resource("copy", l.root, "shop.orders", settings(more)...)
+		for round := range 3 {
+			l.run(whole)
+			tasks, err := l.Plan(t.Context(), cut, 3)
+			if err != nil || round == 0 && len(tasks) != 3 {
+				t.Fatalf("%s: %d tasks, %v", more, len(tasks), err)
+			}
+			if round == 0 {
+				// What comes after the plan belongs to the next one.
+				l.change(order{ID: 1, Gone: true}, order{ID: 4, Note: "b"}, order{ID: 6, Note: "b"})
+			}
+			results := make([]pipeline.Result, len(tasks))
+			for i, task := range tasks {
+				if results[i], err = l.Stage(t.Context(), cut, task); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if _, err := l.Commit(t.Context(), slices.Values(results)); err != nil {
+				t.Fatal(err)
+			}
+			l.expect(l.values("whole"))
+		}
+	}
+}
+
+func TestAGroupingIsNotCutIntoTasks(t *testing.T) {
+	l := newLake(t)
+	_, err := l.Plan(t.Context(), delta.Resource("copy", l.root, "query:SELECT note FROM shop.orders GROUP BY note"), 2)
+	if !errors.Is(err, pipeline.ErrConfig) || !strings.Contains(err.Error(), "GROUP BY") {
+		t.Fatalf("got %v", err)
 	}
 }
