@@ -52,11 +52,15 @@ func (t *Table) Scan(ctx context.Context, opts ...Option) (Rows, error) {
 
 // Changes reads the change data feed from a version up to the newest. Each row has the
 // further columns _change_type, _commit_version and _commit_timestamp.
-func (t *Table) Changes(ctx context.Context, from int64) (Rows, error) {
+func (t *Table) Changes(ctx context.Context, from int64, opts ...Option) (Rows, error) {
+	set, err := t.settings("Changes", opts)
+	if err != nil {
+		return Rows{}, err
+	}
 	s, err := t.log.Latest(ctx)
 	if err != nil {
 		return Rows{}, err
 	}
-	reader := t.reader(s, t.target)
+	reader := t.reader(s, set.target)
 	return Rows{reader.ChangeSchema(), reader.Changes(ctx, t.log, from, s.Version())}, nil
 }

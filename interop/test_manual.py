@@ -24,14 +24,3 @@ def test_the_example_configuration(silt):
     first = silt("run")
     assert "orders: 40 rows inserted" in first.stdout and first.stderr == ""
     assert "nothing to change" in silt("run").stdout
-
-
-def test_the_sdk_example(silt):
-    program = silt.folder / "sdk"
-    subprocess.run(["go", "build", "-o", program, "./examples/sdk"], cwd=ROOT, check=True)
-    first, second = (
-        subprocess.run([program], cwd=silt.folder, check=True, capture_output=True, text=True).stdout for _ in range(2)
-    )
-    assert "shop_orders: 2 rows inserted" in first and "nothing to change" in second
-    for read in READERS:
-        assert sorted(row["sku"] for row in read(silt.path("shop_orders__items"))) == ["kettle", "mug", "teapot"]

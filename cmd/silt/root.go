@@ -77,6 +77,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.vacuumCommand(),
 		a.restoreCommand(),
 		a.verifyCommand(),
+		a.completionCommand(),
 	)
 	return root
 }

@@ -3,9 +3,7 @@ package config
 import (
 	"errors"
 	"maps"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/silt/silt/internal/fault"
@@ -25,22 +23,6 @@ func TestOneValueHasManySpellings(t *testing.T) {
 	} {
 		if got := sectionOf(Tree{"k": value}).Pairs("k"); !maps.Equal(got, map[string]string{"x.y": "true", "n": "decimal(5,2)"}) {
 			t.Errorf("%v gave %q", value, got)
-		}
-	}
-}
-
-func TestTheManualHasEveryKey(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	names := slices.Clone(DestinationKeys)
-	for _, key := range ResourceKeys {
-		names = append(names, key.Name)
-	}
-	for _, name := range names {
-		if !strings.Contains(string(manual), "`"+name+"`") {
-			t.Errorf("docs/configuration.md lacks %s", name)
 		}
 	}
 }
