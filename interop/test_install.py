@@ -22,7 +22,8 @@ def run(*command, cwd, env=None):
 def origin(tmp_path_factory):
     """A repository of the files as they are now, committed or not."""
     folder = tmp_path_factory.mktemp("origin") / "silt"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", ".cache", "dist", "lake"))
+    unwanted = (".git", ".cache", "dist", "lake", "silt")
+    shutil.copytree(ROOT, folder, ignore=lambda parent, _: unwanted if parent == str(ROOT) else ())
     run("git", "init", "-q", cwd=folder)
     run("git", "add", ".", cwd=folder)
     run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "Test", cwd=folder)
