@@ -40,7 +40,7 @@ func (e *RestageError) Unwrap() error { return ErrSchema }
 // moved the cursor since the plan was made. Any error but [ErrCommitUnknown] leaves the tables as they were.
 func (p *Pipeline) Commit(ctx context.Context, results iter.Seq[Result]) (*LoadInfo, error) {
 	started := time.Now()
-	all, err := scale.Collect(func(yield func(string) bool) {
+	all, err := scale.Collect(ctx, func(yield func(string) bool) {
 		for result := range results {
 			if !yield(string(result)) {
 				return

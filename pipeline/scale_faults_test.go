@@ -158,7 +158,7 @@ func TestCommitSurvivesACrashAtEveryStep(t *testing.T) {
 		r := threeFiles(t).resource(hints...)
 		for step, crashed := 0, true; crashed; step++ {
 			l := newLake(t)
-			results := l.stage(r, l.plan(r, 3)...)
+			results := l.stage(r, l.plan(r, 2)...)
 			var fired atomic.Bool
 			dying := memstore.Intercept(l.bucket, failure{lands: true, dies: true}.at(int64(step), &fired))
 			_, _ = lakeOn(t, dying).Commit(t.Context(), slices.Values(results))

@@ -222,6 +222,7 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 		rows = append(rows, row{Change: &changeAction{Path: f.Path, PartitionValues: orEmpty(f.PartitionValues), Size: f.Size, Tags: f.Tags}})
 	}
 	var text bytes.Buffer
+	text.Grow(roomFor(d.Adds) + roomFor(d.Removes))
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	for _, r := range rows {
@@ -230,6 +231,20 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 		}
 	}
 	return text.Bytes(), nil
+}
+
+// roomFor estimates the text of some actions. A buffer that grew to hold a million would take three times their size.
+func roomFor(files []File) (bytes int) {
+	const fixed, perPartition = 150, 8
+	for _, f := range files {
+		bytes += fixed + len(f.Path) + len(f.Stats) + strings.Count(f.Stats, `"`) + strings.Count(f.Stats, `\`)
+		for name, value := range f.PartitionValues {
+			if bytes += perPartition + len(name); value != nil {
+				bytes += len(*value)
+			}
+		}
+	}
+	return bytes
 }
 
 func (d *draft) commitInfo(base *Snapshot, now int64) map[string]any {

@@ -23,9 +23,17 @@ func (a *app) commitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			settings, err := a.project()
+			if err != nil {
+				return err
+			}
 			var readErr error
+			limit := settings.Memory
 			info, err := p.Commit(cmd.Context(), func(yield func(pipeline.Result) bool) {
 				for text, err := range readLines(cmd.Context(), cmd.InOrStdin()) {
+					// The lists of files lie outside the budget, as results and then as the commit's text.
+					limit += 2 * int64(len(text))
+					limitHeap(limit)
 					if readErr = err; err != nil || !yield(pipeline.Result(text)) {
 						return
 					}

@@ -69,6 +69,11 @@ func (j Journal) Record(ctx context.Context, n int64) (*Record, error) {
 	if len(r.Tables) == 0 || r.Disposition == Merge && r.Merge == nil {
 		return nil, damaged(j.Store.URL()+"/"+recordName(n), nil)
 	}
+	for i := range r.Tables {
+		if err := r.Tables[i].unpack(); err != nil {
+			return nil, damaged(j.Store.URL()+"/"+recordName(n), err)
+		}
+	}
 	return r, nil
 }
 
@@ -99,7 +104,11 @@ func damaged(url string, cause error) error {
 // After an error that matches fault.ErrCommitUnknown, r may have been stored.
 func (j Journal) Claim(ctx context.Context, r *Record) (winner *Record, err error) {
 	r.Format = Format
-	data, err := json.Marshal(r)
+	stored, err := r.packed()
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(stored)
 	if err != nil {
 		return nil, err
 	}

@@ -87,7 +87,9 @@ type Table struct {
 	// Others lie under StagedFolder in the order of the load, and are rewritten when it is applied.
 	Final bool   `json:"final,omitempty"`
 	Files []File `json:"files,omitempty"`
-	Rows  int64  `json:"rows"`
+	// PackedFiles stands for a long list of Files in a stored record: JSON Lines, compressed with zstd.
+	PackedFiles []byte `json:"packed_files,omitempty"`
+	Rows        int64  `json:"rows"`
 	// Version is the version that a restore goes back to. It is -1 for a table that did not exist then.
 	Version int64 `json:"version,omitempty"`
 }

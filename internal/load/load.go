@@ -151,9 +151,6 @@ func (l *Load) stager(ctx context.Context, name, parent string) (*stager, error)
 		return nil, err
 	}
 	s, err := newStager(l, m, parent)
-	if err == nil {
-		err = l.markNew(ctx, m)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}

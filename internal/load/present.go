@@ -24,7 +24,7 @@ type wantedFile struct {
 // checkFiles makes sure that files still exist, since a vacuum takes old files that no commit names.
 // It asks for a few by name, and finds many by listing, in several places at once.
 func checkFiles(ctx context.Context, store storage.Store, files []journal.File) error {
-	const fewFiles, filesPerListing, mostListings = 64, 250_000, 16
+	const fewFiles, filesPerListing, mostListings = 64, 50_000, 16
 	wanted := make([]wantedFile, len(files))
 	for i, f := range files {
 		wanted[i] = wantedFile{txlog.File{Path: f.Path}.Name(), f.Size}
@@ -40,7 +40,11 @@ func checkFiles(ctx context.Context, store storage.Store, files []journal.File) 
 		return checks.Wait()
 	}
 	slices.SortFunc(wanted, func(a, b wantedFile) int { return cmp.Compare(a.name, b.name) })
-	for run := range slices.Chunk(wanted, max(filesPerListing, len(wanted)/mostListings+1)) {
+	each := max(filesPerListing, len(wanted)/mostListings+1)
+	if !strings.Contains(store.URL(), "://") {
+		each = len(wanted) // Every listing of a local folder reads all of it.
+	}
+	for run := range slices.Chunk(wanted, each) {
 		checks.Go(func() error { return findInOrder(ctx, store, run) })
 	}
 	return checks.Wait()

@@ -126,6 +126,11 @@ func checkPartitioning(meta txlog.Metadata, share journal.Table) error {
 }
 
 func (s *stager) write(ctx context.Context, b arrow.RecordBatch) error {
+	if s.share.Rows == 0 && b.NumRows() > 0 {
+		if err := s.load.markNew(ctx, s.member); err != nil {
+			return err
+		}
+	}
 	s.share.Rows += b.NumRows()
 	if s.final != nil {
 		return s.final.write(ctx, b)

@@ -2,14 +2,17 @@ package scale
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"iter"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/silt/silt/internal/ahead"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/journal"
 	"github.com/silt/silt/internal/naming"
@@ -25,19 +28,15 @@ type Results struct {
 }
 
 // Collect reads results in any order. Of several for one task it takes the last of the latest round.
-func Collect(lines iter.Seq[string]) (*Results, error) {
+func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
 	var results Results
 	var plan []byte
 	// Thousands of results repeat a few schemas.
 	schemas := map[string]string{}
 	number := 0
-	for line := range lines {
-		if number++; strings.TrimSpace(line) == "" {
+	for r, err := range ahead.Map(ctx, lines, runtime.GOMAXPROCS(0), parseResult) {
+		if number++; r == nil && err == nil {
 			continue
-		}
-		r, err := parse(line, "result", "silt stage")
-		if err == nil {
-			err = r.check()
 		}
 		var own []byte
 		if err == nil {
@@ -68,6 +67,18 @@ func Collect(lines iter.Seq[string]) (*Results, error) {
 		return nil, fault.Dataf("there are no results; give the lines that silt stage printed, one for each task")
 	}
 	return &results, nil
+}
+
+// parseResult returns nil for a blank line.
+func parseResult(_ context.Context, line string) (*Result, error) {
+	if strings.TrimSpace(line) == "" {
+		return nil, nil
+	}
+	r, err := parse(line, "result", "silt stage")
+	if err != nil {
+		return nil, err
+	}
+	return r, r.check()
 }
 
 // Complete names the tasks that have no result.
