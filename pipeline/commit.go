@@ -82,7 +82,12 @@ func (j *job) commit(ctx context.Context, all *scale.Results) (err error) {
 		j.info.Repeated = true
 		return nil
 	}
-	if err := j.checkUnmoved(ctx, l, all); err != nil {
+	err = j.checkUnmoved(ctx, l, all)
+	// A plan without rows may leave no record, so it counts as done when it was made, and a repeat harms no later load.
+	if all.Rows() == 0 && (plan.RootID == "" && l.Snapshot() != nil || err != nil && !plan.Replaces()) {
+		j.info.addResult(l.Unchanged())
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if err := checkAgreed(ctx, l, all); err != nil {
@@ -92,12 +97,7 @@ func (j *job) commit(ctx context.Context, all *scale.Results) (err error) {
 	if err != nil {
 		return err
 	}
-	// A plan that found neither a table nor a row was done when it was made. No record could tell a repeat from it.
-	if plan.RootID == "" && shares[0].Rows == 0 && l.Snapshot() != nil {
-		j.info.addResult(l.Unchanged())
-		return nil
-	}
-	j.rows.Store(shares[0].Rows)
+	j.rows.Store(all.Rows())
 	variants, err := j.gather(all)
 	if err != nil {
 		return err
@@ -138,7 +138,7 @@ func (j *job) checkUnmoved(ctx context.Context, l *load.Load, all *scale.Results
 		return moved("it has been deleted")
 	case plan.Start+plan.End == "" && scale.Digest(state.Cursors[j.stateName()]) != plan.State:
 		return moved("another load has moved the cursor")
-	case plan.Refresh || plan.Disposition == journal.Replace:
+	case plan.Replaces():
 		return nil
 	}
 	for _, r := range all.All {
@@ -174,9 +174,7 @@ func (j *job) gather(all *scale.Results) (variants bool, err error) {
 		j.run.Values.Touch()
 	}
 	if plan.CursorColumn != "" {
-		options := cursor.Options{
-			Column: plan.CursorColumn, Start: plan.Start, End: plan.End, Whole: plan.Refresh || plan.Disposition == journal.Replace,
-		}
+		options := cursor.Options{Column: plan.CursorColumn, Start: plan.Start, End: plan.End, Whole: plan.Replaces()}
 		if j.run.Cursor, err = cursor.New(options, plan.Cursor); err != nil {
 			return false, err
 		}

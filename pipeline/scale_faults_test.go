@@ -153,6 +153,18 @@ func TestAnEmptyReplaceHappensOnce(t *testing.T) {
 	}
 }
 
+func TestAnEmptyPlanCanBeRepeatedAfterTheCursorHasMoved(t *testing.T) {
+	d, l := threeFiles(t), newLake(t)
+	r := d.resource(pipeline.Incremental("id"))
+	l.spread(r, 2)
+	results := l.stage(r, l.plan(r, 2)...)
+	l.commit(results)
+	d.put("3.jsonl", `{"id": 3}`)
+	l.spread(r, 2)
+	l.commit(results)
+	l.want("t", "id", "0 1 2 3")
+}
+
 func TestCommitSurvivesACrashAtEveryStep(t *testing.T) {
 	for _, hints := range [][]pipeline.Hint{nil, upsert("id")} {
 		r := threeFiles(t).resource(hints...)

@@ -158,6 +158,14 @@ func isStagedPath(path string, final bool) bool {
 	return !slices.ContainsFunc(folders[:len(folders)-1], func(folder string) bool { return !strings.Contains(folder, "=") })
 }
 
+// Rows counts the staged rows of the root table.
+func (rs *Results) Rows() (rows int64) {
+	for _, r := range rs.All {
+		rows += r.Staged.Tables[0].Rows
+	}
+	return rows
+}
+
 // Report adds up the tasks' reports.
 func (rs *Results) Report() Report {
 	const mostWarnings = 40

@@ -60,6 +60,9 @@ type Plan struct {
 	Types Types `json:"types,omitempty"`
 }
 
+// Replaces reports that the load takes the place of all rows.
+func (p Plan) Replaces() bool { return p.Refresh || p.Disposition == journal.Replace }
+
 // Task is one line of silt plan.
 type Task struct {
 	Format int `json:"format"`
