@@ -74,10 +74,7 @@ func (t *Table) Describe(ctx context.Context) (Description, error) {
 		if err != nil {
 			return d, err
 		}
-		rows, known := scan.Rows(f)
-		if f.DeletionVector != nil {
-			rows -= f.DeletionVector.Cardinality
-		}
+		rows, known := scan.LiveRows(f)
 		d.Rows, d.Files, d.Bytes, counted = d.Rows+rows, d.Files+1, d.Bytes+f.Size, counted && known
 		at := len(d.FileSizes) - 1
 		for at > 0 && f.Size < d.FileSizes[at].From {

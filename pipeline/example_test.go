@@ -8,6 +8,10 @@ import (
 	"log"
 	"os"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
 	"github.com/silt/silt/pipeline"
 )
 
@@ -83,6 +87,35 @@ func ExampleCursor() {
 	// 3 new rows
 	// asking from 3
 	// 2 new rows
+}
+
+func ExampleFromArrow() {
+	p, remove := inScratchFolder()
+	defer remove()
+
+	schema := arrow.NewSchema([]arrow.Field{{Name: "celsius", Type: arrow.PrimitiveTypes.Float32}}, nil)
+	builder := array.NewRecordBuilder(memory.DefaultAllocator, schema)
+	readings := pipeline.FromArrow("readings", func(yield func(arrow.RecordBatch, error) bool) {
+		builder.Field(0).(*array.Float32Builder).AppendValues([]float32{20.5, 21}, nil)
+		yield(builder.NewRecordBatch(), nil)
+	}, pipeline.Replace())
+
+	// A hint given to Run wins over the resource's own.
+	for range 2 {
+		if _, err := p.Run(context.Background(), readings, pipeline.Append()); err != nil {
+			log.Fatal(err)
+		}
+	}
+	table, err := p.Table(context.Background(), "readings")
+	if err != nil {
+		log.Fatal(err)
+	}
+	description, err := table.Describe(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(description.Rows, "rows of", description.Columns[0].Type)
+	// Output: 4 rows of float
 }
 
 func ExampleLoadKey() {

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	_ "github.com/silt/silt/cmd/silt/internal/quickstart"
 	"github.com/silt/silt/pipeline"
 )
 

@@ -48,13 +48,8 @@ func Path(dv *txlog.DeletionVector) (string, error) {
 
 func fileName(id uuid.UUID) string { return "deletion_vector_" + id.String() + ".bin" }
 
-// Read returns the deleted rows, which are none for a nil dv. The vector must lie inside store.
-func Read(ctx context.Context, store storage.Store, dv *txlog.DeletionVector) (*roaring64.Bitmap, error) {
-	return ReadWith(ctx, store, nil, dv)
-}
-
-// ReadWith is Read that reaches absolute paths outside the table through resolve.
-func ReadWith(ctx context.Context, store storage.Store, resolve tablepath.Resolver, dv *txlog.DeletionVector) (*roaring64.Bitmap, error) {
+// Read returns the deleted rows, which are none for a nil dv. Without resolve, the vector must lie inside store.
+func Read(ctx context.Context, store storage.Store, resolve tablepath.Resolver, dv *txlog.DeletionVector) (*roaring64.Bitmap, error) {
 	if dv == nil {
 		return roaring64.New(), nil
 	}

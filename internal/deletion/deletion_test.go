@@ -38,7 +38,7 @@ func TestRoundTripInEveryPlace(t *testing.T) {
 		data, _ := encodeBitmap(want)
 		inline.StorageType, inline.PathOrInlineDV = "i", encodeZ85(append(data, 0, 0, 0))
 		for _, dv := range []*txlog.DeletionVector{vectors[i], &absolute, &inline} {
-			if got, err := Read(t.Context(), store, dv); err != nil || !got.Equals(want) {
+			if got, err := Read(t.Context(), store, nil, dv); err != nil || !got.Equals(want) {
 				t.Errorf("vector %d of type %s: %v", i, dv.StorageType, err)
 			}
 		}
@@ -73,7 +73,7 @@ func TestAnyDamageNamesTheFile(t *testing.T) {
 			if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := Read(t.Context(), storage.Local(dir), vectors[0]); !errors.Is(err, fault.ErrData) || !strings.Contains(err.Error(), name) {
+			if _, err := Read(t.Context(), storage.Local(dir), nil, vectors[0]); !errors.Is(err, fault.ErrData) || !strings.Contains(err.Error(), name) {
 				t.Fatalf("byte %d: %v", i, err)
 			}
 		}

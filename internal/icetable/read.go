@@ -53,14 +53,7 @@ func (t *Table) open(ctx context.Context, f *File, memory int64) (*fileReader, e
 		return nil, err
 	}
 	r, url := &fileReader{file: f, memory: memory}, store.URL()+"/"+name
-	r.parquet, err = parquetread.Open(parquetread.At(ctx, store, name, f.Size), f.Size, url)
-	if errors.Is(err, fault.ErrData) {
-		// The manifest's size can be wrong while the file is sound.
-		if o, statErr := store.Stat(ctx, name); statErr == nil && o.Size != f.Size {
-			r.parquet, err = parquetread.Open(parquetread.At(ctx, store, name, o.Size), o.Size, url)
-		}
-	}
-	if err != nil {
+	if r.parquet, err = parquetread.OpenListed(ctx, store, name, f.Size); err != nil {
 		return nil, err
 	}
 	if f.rows > r.parquet.NumRows() {

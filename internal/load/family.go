@@ -205,13 +205,3 @@ func (f *family) parentOf(ctx context.Context, m *member) (string, error) {
 	}
 	return f.dltParents[m.name], nil
 }
-
-// Children names the child tables of the target, at every depth.
-func Children(ctx context.Context, target Target) ([]string, error) {
-	f, err := openFamily(ctx, target)
-	if err != nil {
-		return nil, err
-	}
-	parents, err := f.children(ctx)
-	return byDepth(parents), err
-}

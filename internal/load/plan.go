@@ -238,10 +238,7 @@ func (t *tablePlan) removeAll(ctx context.Context) error {
 }
 
 func liveRows(f txlog.File) int64 {
-	rows, known := scan.Rows(f)
-	if known && f.DeletionVector != nil {
-		rows -= f.DeletionVector.Cardinality
-	}
+	rows, _ := scan.LiveRows(f)
 	return rows
 }
 

@@ -31,6 +31,23 @@ func At(ctx context.Context, store storage.Store, name string, size int64) io.Re
 	return o
 }
 
+// OpenListed opens an object whose size comes from a table's metadata, which can be wrong while the file is sound.
+func OpenListed(ctx context.Context, store storage.Store, name string, size int64) (*File, error) {
+	url := store.URL() + "/" + name
+	f, err := Open(At(ctx, store, name, size), size, url)
+	if !errors.Is(err, fault.ErrData) {
+		return f, err
+	}
+	o, statErr := store.Stat(ctx, name)
+	switch {
+	case statErr != nil:
+		return nil, fmt.Errorf("read %s: %w", url, statErr)
+	case o.Size == size:
+		return nil, err
+	}
+	return Open(At(ctx, store, name, o.Size), o.Size, url)
+}
+
 type object struct {
 	ctx             context.Context
 	store           storage.Store

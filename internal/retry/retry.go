@@ -73,12 +73,3 @@ func (p Policy) Wait(ctx context.Context, failures int, cause error) error {
 	}
 	return errors.Join(ctx.Err(), cause)
 }
-
-// Value is Do for an attempt with a result.
-func Value[T any](ctx context.Context, p Policy, attempt func() (T, error)) (result T, err error) {
-	err = p.Do(ctx, func() error {
-		result, err = attempt()
-		return err
-	})
-	return result, err
-}

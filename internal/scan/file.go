@@ -3,7 +3,6 @@ package scan
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -48,7 +47,7 @@ type FileOptions struct {
 
 // Deleted returns the rows of a file that its deletion vector deletes.
 func (t Table) Deleted(ctx context.Context, f txlog.File) (*roaring64.Bitmap, error) {
-	return deletion.ReadWith(ctx, t.Store, t.Resolve, f.DeletionVector)
+	return deletion.Read(ctx, t.Store, t.Resolve, f.DeletionVector)
 }
 
 // ReadFile yields the rows of a file with the table's names and types.
@@ -133,16 +132,7 @@ func (t Table) open(ctx context.Context, f txlog.File) (*fileReader, error) {
 		return nil, err
 	}
 	r := &fileReader{table: t, file: f, url: store.URL() + "/" + name}
-	r.parquet, err = parquetread.Open(parquetread.At(ctx, store, name, f.Size), f.Size, r.url)
-	if errors.Is(err, fault.ErrData) {
-		// The log's size can be missing or wrong while the file is sound.
-		if o, statErr := store.Stat(ctx, name); statErr != nil {
-			err = fmt.Errorf("read %s: %w", r.url, statErr)
-		} else if o.Size != f.Size {
-			r.parquet, err = parquetread.Open(parquetread.At(ctx, store, name, o.Size), o.Size, r.url)
-		}
-	}
-	if err != nil {
+	if r.parquet, err = parquetread.OpenListed(ctx, store, name, f.Size); err != nil {
 		return nil, err
 	}
 	if logged, ok := Rows(f); ok && logged > r.parquet.NumRows() {

@@ -29,6 +29,15 @@ type Table struct {
 // Rows counts the rows of a file, deleted ones included, if its statistics say.
 func Rows(f txlog.File) (int64, bool) { return logvalue.Rows(f.Stats) }
 
+// LiveRows is Rows less those that the file's deletion vector deletes.
+func LiveRows(f txlog.File) (int64, bool) {
+	rows, known := Rows(f)
+	if known && f.DeletionVector != nil {
+		rows -= f.DeletionVector.Cardinality
+	}
+	return rows, known
+}
+
 // PhysicalSchema names all the columns, at every depth, as data files do. Under column mapping each has its field id.
 func PhysicalSchema(m txlog.Metadata) *arrow.Schema {
 	mapped := property.Mapping(m.Configuration) != ""
