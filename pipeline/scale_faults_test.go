@@ -220,7 +220,8 @@ func TestVacuumRemovesWhatNoCommitTook(t *testing.T) {
 		vacuum(200*time.Hour, "t", "t__l")
 		live := 0
 		for _, table := range []string{"t", "t__l"} {
-			for range l.snapshot(table).Files(t.Context()) {
+			for _, err := range l.snapshot(table).Files(t.Context()) {
+				l.must(err)
 				live++
 			}
 		}

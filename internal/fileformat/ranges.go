@@ -122,7 +122,7 @@ func (f Ranged) ReadRange(ctx context.Context, n *normalize.Normalizer, from, to
 		defer o.Progress(to - from)
 		return readParquet(ctx, n, f.File, o, f.Size)
 	}
-	var body io.ReadCloser = io.NopCloser(strings.NewReader(""))
+	body := io.NopCloser(strings.NewReader(""))
 	defer func() { _ = body.Close() }()
 	open := func(boundary func(offset int64) (int64, error)) (string, io.Reader, error) {
 		start, err := boundary(from)
