@@ -14,7 +14,7 @@ import (
 func (t *Table) snapshotAt(ctx context.Context, at settings) (*txlog.Snapshot, error) {
 	switch {
 	case at.version != nil:
-		return t.log.At(ctx, *at.version)
+		return t.log.AtVersion(ctx, *at.version)
 	case at.time != nil:
 		return t.log.AtTime(ctx, *at.time)
 	}

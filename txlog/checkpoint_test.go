@@ -111,7 +111,7 @@ func TestCleanUp(t *testing.T) {
 		if f.must(err); found.earliest != version || found.versions()[0] != version {
 			t.Fatalf("the log starts at %d, want %d", found.earliest, version)
 		}
-		s, err := f.At(f.ctx, version)
+		s, err := f.AtVersion(f.ctx, version)
 		f.must(err)
 		f.wantFiles(s, int(version))
 	}
@@ -121,7 +121,7 @@ func TestCleanUp(t *testing.T) {
 	wantOldest(10)
 	f.write(checkpointName(20), string(sound))
 	wantOldest(20)
-	_, err = f.At(f.ctx, 19)
+	_, err = f.AtVersion(f.ctx, 19)
 	f.wantError(err, fault.ErrConfig, "version 19")
 }
 

@@ -189,7 +189,7 @@ func (l *Log) AtTime(ctx context.Context, t time.Time) (*Snapshot, error) {
 	if versions[after-1] == latest.version {
 		return latest, nil
 	}
-	return l.At(ctx, versions[after-1])
+	return l.AtVersion(ctx, versions[after-1])
 }
 
 func (s *Snapshot) stampsCommits() bool {

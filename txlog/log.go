@@ -35,8 +35,8 @@ func Open(store storage.Store) *Log { return &Log{store} }
 // Latest returns the newest version, or ErrNoTable.
 func (l *Log) Latest(ctx context.Context) (*Snapshot, error) { return l.load(ctx, newest, newest) }
 
-// At returns the table as it was at a version.
-func (l *Log) At(ctx context.Context, version int64) (*Snapshot, error) {
+// AtVersion returns the table as it was at a version.
+func (l *Log) AtVersion(ctx context.Context, version int64) (*Snapshot, error) {
 	if version < 0 {
 		return nil, fault.Configf("there is no version %d: versions start at 0", version)
 	}

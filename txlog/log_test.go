@@ -74,7 +74,7 @@ func TestCompactionFileStandsForItsCommits(t *testing.T) {
 	if f.wantFiles(f.latest(), 4); slices.Contains(f.spy.requests, "get 2.json") {
 		t.Errorf("read %q", f.spy.requests)
 	}
-	s, err := f.At(f.ctx, 2)
+	s, err := f.AtVersion(f.ctx, 2)
 	f.must(err)
 	f.wantFiles(s, 2)
 }
@@ -133,7 +133,7 @@ func TestTimeTravel(t *testing.T) {
 	}
 	_, err := f.AtTime(f.ctx, hour(-1))
 	f.wantError(err, fault.ErrConfig, "as old as")
-	_, err = f.At(f.ctx, 13)
+	_, err = f.AtVersion(f.ctx, 13)
 	f.wantError(err, fault.ErrConfig, "the newest is 12")
 }
 

@@ -60,7 +60,7 @@ func Restore(ctx context.Context, target Target, version int64, dryRun bool) (Re
 }
 
 func (l *Load) restoreRecord(ctx context.Context, version int64) (*journal.Record, error) {
-	then, err := l.root.log.At(ctx, version)
+	then, err := l.root.log.AtVersion(ctx, version)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func versionAsOf(ctx context.Context, child *member, appID string, number int64)
 		}
 	}
 	if oldest > 0 {
-		if snap, err := child.log.At(ctx, version); err != nil || snap.Txns()[appID] > number {
+		if snap, err := child.log.AtVersion(ctx, version); err != nil || snap.Txns()[appID] > number {
 			return 0, fault.Unsupportedf("the log of the child table %s no longer goes back that far", child.name)
 		}
 	}
@@ -152,7 +152,7 @@ func (p *plan) prepareRestore(ctx context.Context, t *tablePlan) error {
 	}
 	then := fileSet{}
 	if version >= 0 {
-		snap, err := t.log.At(ctx, version)
+		snap, err := t.log.AtVersion(ctx, version)
 		if err != nil {
 			return err
 		}
@@ -239,7 +239,7 @@ func filesAt(ctx context.Context, m *member, version int64) (fileSet, error) {
 	if version < 0 {
 		return fileSet{}, nil
 	}
-	snap, err := m.log.At(ctx, version)
+	snap, err := m.log.AtVersion(ctx, version)
 	if err != nil {
 		return nil, err
 	}

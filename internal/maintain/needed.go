@@ -206,7 +206,7 @@ func (r *references) keepShare(ctx context.Context, record *journal.Record, shar
 	if record.Disposition != journal.Restore || share.Version < 0 {
 		return nil
 	}
-	snap, err := r.log.At(ctx, share.Version)
+	snap, err := r.log.AtVersion(ctx, share.Version)
 	if err != nil {
 		return fmt.Errorf("an unfinished restore needs version %d: %w; run any load to settle it", share.Version, err)
 	}

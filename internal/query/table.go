@@ -30,7 +30,7 @@ func Folder(s *expr.Select) (string, error) {
 func Snapshot(ctx context.Context, log *txlog.Log, s *expr.Select) (*txlog.Snapshot, error) {
 	switch {
 	case s.Version != nil:
-		return log.At(ctx, *s.Version)
+		return log.AtVersion(ctx, *s.Version)
 	case s.Time != nil:
 		return log.AtTime(ctx, *s.Time)
 	}

@@ -61,7 +61,7 @@ func (t Table) Changes(ctx context.Context, log *txlog.Log, from, to int64) iter
 		}
 		recording := true
 		// After log cleanup the first commits can outlive the means to build their snapshot.
-		if first, err := log.At(ctx, from); err == nil {
+		if first, err := log.AtVersion(ctx, from); err == nil {
 			recording = property.Bool(first.Metadata().Configuration, property.ChangeDataFeed)
 		} else if !errors.Is(err, fault.ErrConfig) {
 			return err
@@ -148,7 +148,7 @@ func (t Table) completeRemoves(ctx context.Context, log *txlog.Log, version int6
 	if len(t.Metadata.PartitionColumns) == 0 || !slices.ContainsFunc(removes, func(f txlog.File) bool { return f.PartitionValues == nil }) {
 		return nil
 	}
-	before, err := log.At(ctx, version-1)
+	before, err := log.AtVersion(ctx, version-1)
 	if err != nil {
 		return err
 	}
