@@ -255,3 +255,18 @@ def test_parquet_of_other_writers(silt):
     for name in ["pandas", "polars", "duck", "views", "int96"]:
         silt("load", f"{name}.parquet")
         assert by_delta_rs(silt.path(name)) == [{"big": Decimal(2**64 - 1), "kind": "a", "at": moment, "l": [1, 2]}], name
+
+
+def test_duckdbs_json_and_intervals_are_text(silt):
+    values = "'{\"a\":1}'::JSON AS doc, INTERVAL '14 months 2 days 1.5 seconds' AS span, [span, NULL] AS spans"
+    duckdb.sql(f"COPY (SELECT {values}) TO '{silt.folder}/t.parquet'")
+    silt("load", "t.parquet")
+    assert by_delta_rs(silt.path("t")) == [{"doc": '{"a":1}', "span": "P14M2DT1.5S", "spans": ["P14M2DT1.5S", None]}]
+
+
+def test_parquet_with_nothing_but_untyped_nulls(silt):
+    pl.DataFrame({"v": [None]}).write_parquet(silt.folder / "t.parquet")
+    assert "type_hints" in silt("load", "t.parquet", code=3).stderr
+    silt("load", "t.parquet", "--type-hints", "v=text")
+    silt("load", "t.parquet")
+    assert by_delta_rs(silt.path("t")) == [{"v": None}] * 2

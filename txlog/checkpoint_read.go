@@ -52,7 +52,7 @@ func (p *part) isJSON() bool { return strings.HasSuffix(p.Name, ".json") }
 
 func (l *Log) openPart(ctx context.Context, p *part) (*parquetread.File, error) {
 	if !p.small {
-		return parquetread.Open(parquetread.At(ctx, l.store, p.Name, p.Size), p.Size, l.url(p.Name))
+		return parquetread.Open(parquetread.At(ctx, l.store, p.Name, p.Size), p.Size, l.url(p.Name), 0)
 	}
 	data := p.content.Load()
 	if data == nil {
@@ -63,7 +63,7 @@ func (l *Log) openPart(ctx context.Context, p *part) (*parquetread.File, error) 
 		data = &read
 		p.content.Store(data)
 	}
-	return parquetread.Open(bytes.NewReader(*data), int64(len(*data)), l.url(p.Name))
+	return parquetread.Open(bytes.NewReader(*data), int64(len(*data)), l.url(p.Name), 0)
 }
 
 // batches reads some actions of a Parquet part, skipping the row groups that have none.

@@ -18,7 +18,8 @@ func startsAsParquet(f File) bool {
 
 // readParquet reports progress in step with the rows, beyond the bytes that have been reported already.
 func readParquet(ctx context.Context, n *normalize.Normalizer, f File, o Options, reported int64) error {
-	file, err := parquetread.Open(f.At, f.Size, f.Name)
+	const minRowLimit, maxRowLimit = 16 << 20, 1 << 30 // as for text
+	file, err := parquetread.Open(f.At, f.Size, f.Name, min(max(o.Memory/2, minRowLimit), maxRowLimit))
 	if err != nil {
 		return err
 	}

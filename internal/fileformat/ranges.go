@@ -72,7 +72,7 @@ func (f Ranged) Cutter(ctx context.Context, o Options) (func(offset int64) int64
 			return nil, err
 		}
 	case parquetFile:
-		file, err := parquetread.Open(f.At, f.Size, f.Name)
+		file, err := parquetread.Open(f.At, f.Size, f.Name, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +109,7 @@ func (f Ranged) ReadRange(ctx context.Context, n *normalize.Normalizer, from, to
 		}
 		return err
 	case parquetFile:
-		file, err := parquetread.Open(f.At, f.Size, f.Name)
+		file, err := parquetread.Open(f.At, f.Size, f.Name, 0)
 		if err != nil {
 			return err
 		}

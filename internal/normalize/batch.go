@@ -12,6 +12,7 @@ import (
 	"github.com/silt/silt/internal/cast"
 	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/fault"
+	"github.com/silt/silt/internal/jsonscan"
 )
 
 // typedBatch is input that has columns and types already.
@@ -22,6 +23,8 @@ type typedBatch struct {
 	table   *table
 	columns []*column // one for each field of rows
 	opts    *Options
+	// nullColumn is a column of the table that rows has as Arrow's null type, if there is one.
+	nullColumn *column
 
 	report  Report
 	dropped []bool
@@ -75,7 +78,11 @@ func (s *schema) settleBatch(b *typedBatch) error {
 		var err error
 		switch {
 		case fields[i].Type.ID() == arrow.NULL:
-			b.columns[i] = nil
+			if b.columns[i] = nil; c.exists {
+				b.nullColumn = c
+			}
+		case c.typ == nil && nestsDeeper(fields[i].Type, jsonscan.MaxDepth):
+			return fault.Dataf("column %q: structs, lists and maps nest deeper than the limit of %d levels", fields[i].Name, jsonscan.MaxDepth)
 		case c.typ == nil:
 			if c.typ, err = cast.DeltaType(fields[i].Type); err != nil {
 				return fmt.Errorf("column %q: %w", fields[i].Name, err)
@@ -130,6 +137,14 @@ func (b *typedBatch) build(s *schema) (arrow.RecordBatch, error) {
 			}
 		}
 	}
+	if len(order) == 0 && rows > 0 && (b.dropped == nil || slices.Contains(b.dropped, false)) {
+		// Rows can be stored only in a column.
+		c := b.nullColumn
+		if c == nil {
+			return nil, fault.Dataf("no column is left that has a type; give one a type in type_hints")
+		}
+		order, arrays[c] = append(order, c), columns.Nulls(c.typ, rows)
+	}
 	return b.assemble(order, arrays), nil
 }
 
@@ -162,8 +177,13 @@ func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Arra
 		converter.Misfit = func(row int) { b.discard(mode, row) }
 	}
 	out, err := converter.Array(a, c.typ)
-	if err != nil {
+	if err != nil && !c.exists && c.hint.Type == nil {
+		return nil, fmt.Errorf("column %q: %w; give the column another type in type_hints", c.name, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("column %q: %w", c.name, err)
+	}
+	if !validText(out) {
+		return nil, fault.Dataf("column %q: its text is not valid UTF-8, so other engines could not read the table; hint the column as binary", c.name)
 	}
 	b.report.CutTimestamps += converter.Cut
 	return out, nil

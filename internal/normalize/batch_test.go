@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/fault"
 )
 
@@ -60,4 +61,26 @@ func TestUnchangedColumnsAreNotCopied(t *testing.T) {
 	if _, err := n.Close(); err != nil || !same {
 		t.Error(same, err)
 	}
+}
+
+func TestTypedInputThatNoEngineCouldRead(t *testing.T) {
+	wrapped := func(a arrow.Array, levels int) Input {
+		for range levels {
+			a, _ = array.NewStructArray([]arrow.Array{a}, []string{"a"})
+		}
+		schema := arrow.NewSchema([]arrow.Field{{Name: "a", Type: a.DataType(), Nullable: true}}, nil)
+		return func(ctx context.Context, n *Normalizer) error {
+			return n.AddBatch(ctx, "source", array.NewRecordBatch(schema, []arrow.Array{a}, 1), false)
+		}
+	}
+	broken := columns.Text("\xff", 1)
+	check(t, []example{
+		{name: "not UTF-8", input: wrapped(broken, 0), fails: fault.ErrData, want: "not valid UTF-8"},
+		{name: "not UTF-8 inside", input: wrapped(broken, 2), fails: fault.ErrData, want: "not valid UTF-8"},
+		{name: "hinted", opts: hinted("a", "binary"), input: wrapped(broken, 0), want: `t(a:binary) "/w=="`},
+		{name: "only nulls", input: wrapped(array.NewNull(1), 0), fails: fault.ErrData, want: "type_hints"},
+		{name: "only nulls, later", opts: having("a:long"), input: wrapped(array.NewNull(1), 0), want: `t(a:long) `},
+		{name: "only discarded", opts: under(having("b:long"), Contract{Columns: DiscardValue}), input: wrapped(columns.Text("x", 1), 0), fails: fault.ErrData, want: "no column is left"},
+		{name: "too deep", input: wrapped(columns.Text("x", 1), 201), fails: fault.ErrData, want: "limit of 200 levels"},
+	})
 }

@@ -34,7 +34,7 @@ func At(ctx context.Context, store storage.Store, name string, size int64) io.Re
 // OpenListed opens an object whose size comes from a table's metadata, which can be wrong while the file is sound.
 func OpenListed(ctx context.Context, store storage.Store, name string, size int64) (*File, error) {
 	url := store.URL() + "/" + name
-	f, err := Open(At(ctx, store, name, size), size, url)
+	f, err := Open(At(ctx, store, name, size), size, url, 0)
 	if !errors.Is(err, fault.ErrData) {
 		return f, err
 	}
@@ -45,7 +45,7 @@ func OpenListed(ctx context.Context, store storage.Store, name string, size int6
 	case o.Size == size:
 		return nil, err
 	}
-	return Open(At(ctx, store, name, o.Size), o.Size, url)
+	return Open(At(ctx, store, name, o.Size), o.Size, url, 0)
 }
 
 type object struct {

@@ -96,20 +96,26 @@ func (r *read) group(ctx context.Context, group int) iter.Seq2[arrow.RecordBatch
 		if left == 0 {
 			return nil
 		}
+		var meanRow int64
+		if err := r.guard(func() error { meanRow = r.meanRow(group, r.leaves); return nil }); err != nil {
+			return err
+		}
+		if r.rowLimit > 0 && meanRow > r.rowLimit {
+			return r.tooLarge("a row", r.rowLimit)
+		}
 		var readers []columnReader
-		var storedRow int64
+		var dictionaryRow int64
 		if err := r.guard(func() (err error) {
-			for _, leaf := range r.leaves {
-				storedRow += r.footer.RowGroups[group].Columns[leaf].MetaData.TotalUncompressedSize
+			var source prefetched
+			if readers, source, err = r.openGroup(ctx, group); err == nil {
+				dictionaryRow = r.dictionaryRow(source, group, r.leaves)
 			}
-			storedRow /= left
-			readers, err = r.openGroup(ctx, group)
 			return err
 		}); err != nil {
 			return err
 		}
 		for left > 0 {
-			rows := min(left, r.batchRows(storedRow))
+			rows := min(left, r.batchRows(meanRow, dictionaryRow))
 			batch, err := r.next(readers, rows)
 			if err != nil || !yield(batch) {
 				return err
@@ -120,35 +126,39 @@ func (r *read) group(ctx context.Context, group int) iter.Seq2[arrow.RecordBatch
 	})
 }
 
-func (r *read) batchRows(storedRow int64) int64 {
+func (r *read) batchRows(meanRow, dictionaryRow int64) int64 {
 	limit, seen := int64(maxBatchRows), r.rowBytes.Load()
 	if seen == 0 && len(r.columns) > 0 {
 		limit = probeRows
 	}
 	target := min(maxBatchBytes, r.memory/(2*(batchesAhead+2)))
-	return max(1, min(limit, target/max(seen, storedRow, 1)))
+	if seen > 0 {
+		// Long entries may be rare, so once rows have been seen they only bound the worst case.
+		dictionaryRow /= 4
+	}
+	return max(1, min(limit, target/max(seen, meanRow, dictionaryRow, 1)))
 }
 
 // openGroup fetches a row group whole if that takes half the budget, and streams its columns otherwise.
-func (r *read) openGroup(ctx context.Context, group int) ([]columnReader, error) {
+func (r *read) openGroup(ctx context.Context, group int) (_ []columnReader, source prefetched, _ error) {
 	spans, err := r.spans(group, r.leaves)
 	if err != nil {
-		return nil, err
+		return nil, source, err
 	}
 	var stored int64
 	for _, s := range spans {
 		stored += s.end - s.start
 	}
-	source := prefetched{source: r.source}
+	source = prefetched{source: r.source}
 	buffer := int64(32 << 10)
 	if stored > r.memory/2 {
 		buffer = max(buffer, min(requestSize, r.memory/2/int64(len(r.leaves))))
 	} else if source, err = prefetch(r.source, spans); err != nil {
-		return nil, err
+		return nil, source, err
 	}
 	decoder, err := r.decoder(source, buffer)
 	if err != nil {
-		return nil, err
+		return nil, source, err
 	}
 	wanted := make(map[int]bool, len(r.leaves))
 	for _, leaf := range r.leaves {
@@ -161,7 +171,7 @@ func (r *read) openGroup(ctx context.Context, group int) ([]columnReader, error)
 		if leaf := r.fields[c].ColIndex; r.fields[c].IsLeaf() && isFlat(r.footer.Schema.Column(leaf).PhysicalType(), field.Type) {
 			chunk, err := groupReader.Column(leaf)
 			if err != nil {
-				return nil, err
+				return nil, source, err
 			}
 			readers[i] = flatReader(chunk, field.Type)
 			if r.origins != nil && r.origins(group) && source.spans != nil && worthCopying(r.GroupRows(group), stored) {
@@ -171,11 +181,11 @@ func (r *read) openGroup(ctx context.Context, group int) ([]columnReader, error)
 		}
 		reader, err := decoder.GetFieldReader(ctx, c, wanted, []int{group})
 		if err != nil {
-			return nil, err
+			return nil, source, err
 		}
 		readers[i] = func(rows int) (arrow.Array, error) { return decode(reader, field, int64(rows)) }
 	}
-	return readers, nil
+	return readers, source, nil
 }
 
 func (r *read) next(readers []columnReader, rows int64) (batch arrow.RecordBatch, err error) {
@@ -195,11 +205,17 @@ func (r *read) next(readers []columnReader, rows int64) (batch arrow.RecordBatch
 	if err := workers.Wait(); err != nil {
 		return nil, err
 	}
+	tooLarge := false
 	err = r.guard(func() error {
 		batch = array.NewRecordBatch(r.schema, arrays, rows)
-		r.rowBytes.Store(max(1, columns.Size(batch)/rows))
+		size := columns.Size(batch)
+		r.rowBytes.Store(max(1, size/rows))
+		tooLarge = r.hasLargeRow(batch, size)
 		return nil
 	})
+	if tooLarge {
+		return nil, r.tooLarge("a row", r.rowLimit)
+	}
 	return batch, err
 }
 

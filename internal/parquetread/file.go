@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/silt/silt/internal/fault"
 )
@@ -28,11 +29,15 @@ type File struct {
 	schema *arrow.Schema
 	// int96 marks the leaves that are decoded as raw bytes and then turned into timestamps.
 	int96 map[int]bool
+	// intervals marks the leaves that are turned into text.
+	intervals map[int]bool
+	rowLimit  int64
 }
 
 // Open reads the footer of a file. The name is for error messages.
-func Open(r io.ReaderAt, size int64, name string) (*File, error) {
-	f := &File{name: name, size: size, source: &watchedReader{r: r}}
+// Unless rowLimit is 0, a row that decodes to more bytes than that is an error.
+func Open(r io.ReaderAt, size int64, name string, rowLimit int64) (*File, error) {
+	f := &File{name: name, size: size, rowLimit: rowLimit, source: &watchedReader{r: r}}
 	if err := f.guard(f.readFooter); err != nil {
 		return nil, err
 	}
@@ -85,8 +90,11 @@ func (f *File) simplifyFooter() (changed bool) {
 	// arrow-go reads INT96 as nanoseconds, which end in 2262. Twelve fixed bytes are encoded the same way.
 	const fixedLenByteArray = 7
 	width := int32(int96Width)
-	f.int96 = map[int]bool{}
+	f.int96, f.intervals = map[int]bool{}, map[int]bool{}
 	for leaf := range f.footer.NumColumns() {
+		if c := f.footer.Schema.Column(leaf); c.ConvertedType() == schema.ConvertedTypes.Interval && c.TypeLength() == intervalWidth {
+			f.intervals[leaf] = true
+		}
 		if f.footer.Schema.Column(leaf).PhysicalType() == parquet.Types.Int96 {
 			f.int96[leaf] = true
 			for _, g := range f.footer.RowGroups {
@@ -101,15 +109,27 @@ func (f *File) simplifyFooter() (changed bool) {
 			changed = true
 		case e.LogicalType != nil && e.LogicalType.IsSetVARIANT():
 			e.LogicalType, changed = nil, true
+		case e.LogicalType != nil && (e.LogicalType.IsSetJSON() || e.LogicalType.IsSetENUM()), isTextType(e.ConvertedType):
+			// arrow-go reads these as binary. The converted type 0 is UTF8.
+			e.LogicalType, e.ConvertedType, changed = nil, zeroLike(e.ConvertedType), true
 		}
 	}
 	return changed
 }
 
+// These two are generic because arrow-go does not let the footer's types be named.
+
+func isTextType[T ~int64](converted *T) bool {
+	const enum, json = 4, 19
+	return converted != nil && (*converted == enum || *converted == json)
+}
+
+func zeroLike[T ~int64](*T) *T { return new(T) }
+
 func (f *File) decoder(source io.ReaderAt, buffer int64) (*pqarrow.FileReader, error) {
 	props := parquet.NewReaderProperties(memory.DefaultAllocator)
 	props.BufferedStreamEnabled, props.BufferSize = true, buffer
-	props.MaxCompressedPageSize, props.MaxUncompressedPageSize = f.size, 1<<30
+	props.MaxCompressedPageSize, props.MaxUncompressedPageSize = f.size, f.pageLimit()
 	reader, err := file.NewParquetReader(io.NewSectionReader(source, 0, f.size),
 		file.WithMetadata(f.footer), file.WithReadProps(props))
 	if err != nil {
@@ -119,7 +139,7 @@ func (f *File) decoder(source io.ReaderAt, buffer int64) (*pqarrow.FileReader, e
 }
 
 // Schema describes the top-level columns. Each field's metadata has its PARQUET:field_id, or -1.
-// INT96 columns are timestamps of microseconds in UTC.
+// INT96 columns are timestamps of microseconds in UTC, and intervals are text.
 func (f *File) Schema() *arrow.Schema { return f.schema }
 
 // NumRowGroups counts the row groups.
@@ -147,6 +167,8 @@ func (f *File) guard(run func() error) (err error) {
 		}
 		if cause := f.source.failure.Load(); cause != nil {
 			err = fmt.Errorf("read %s: %w", f.name, *cause)
+		} else if isPageTooLarge(err) {
+			err = f.tooLarge("a page", f.pageLimit())
 		} else {
 			err = fault.Dataf("%s is damaged or is not a Parquet file: %v", f.name, err)
 		}

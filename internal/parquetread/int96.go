@@ -31,10 +31,10 @@ func leaves(field *pqarrow.SchemaField) []int {
 	return all
 }
 
-// presentField is the field as callers see it, with timestamps in place of INT96 bytes.
+// presentField is the field as callers see it, with timestamps in place of INT96 bytes, and text in place of intervals.
 func (f *File) presentField(field *pqarrow.SchemaField) arrow.Field {
 	out := *field.Field
-	if !slices.ContainsFunc(leaves(field), func(leaf int) bool { return f.int96[leaf] }) {
+	if !slices.ContainsFunc(leaves(field), func(leaf int) bool { return f.int96[leaf] || f.intervals[leaf] }) {
 		return out
 	}
 	children := make([]arrow.Field, len(field.Children))
@@ -50,7 +50,9 @@ func (f *File) presentField(field *pqarrow.SchemaField) arrow.Field {
 		entry := children[0].Type.(*arrow.StructType)
 		out.Type = arrow.MapOfFields(entry.Field(0), entry.Field(1))
 	default:
-		out.Type = arrow.FixedWidthTypes.Timestamp_us
+		if out.Type = arrow.FixedWidthTypes.Timestamp_us; f.intervals[field.ColIndex] {
+			out.Type = arrow.BinaryTypes.String
+		}
 	}
 	return out
 }
@@ -63,6 +65,9 @@ func present(d arrow.ArrayData, t arrow.DataType) arrow.ArrayData {
 			children[i] = present(d.Children()[i], field.Type)
 		}
 		return array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
+	}
+	if t.ID() == arrow.STRING && d.DataType().ID() == arrow.FIXED_SIZE_BINARY {
+		return intervalsAsText(array.NewFixedSizeBinaryData(d))
 	}
 	if t.ID() != arrow.TIMESTAMP || d.DataType().ID() == arrow.TIMESTAMP {
 		return d

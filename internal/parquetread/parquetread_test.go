@@ -46,7 +46,7 @@ func records(n int, text string) []record {
 
 // readIDs checks that the rows come in order, and returns their number and the size of the largest batch.
 func readIDs(ctx context.Context, r io.ReaderAt, size int, o Options) (rows, largest int64, err error) {
-	f, err := Open(r, int64(size), "the.parquet")
+	f, err := Open(r, int64(size), "the.parquet", 0)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -95,7 +95,7 @@ func TestInt96BeyondNanoseconds(t *testing.T) {
 		rows[i].Nested.List = []deprecated.Int96{rows[i].At}
 	}
 	data := encode(t, rows)
-	f, err := Open(bytes.NewReader(data), int64(len(data)), "n")
+	f, err := Open(bytes.NewReader(data), int64(len(data)), "n", 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -165,6 +165,23 @@ func TestRequests(t *testing.T) {
 		store.failAt = 2 * want
 		if err := read(); !errors.Is(err, errStore) || errors.Is(err, fault.ErrData) {
 			t.Errorf("a failing store gave %v", err)
+		}
+	}
+}
+
+func TestJSONAndEnumsAreText(t *testing.T) {
+	type annotated struct {
+		Doc  string `parquet:",json"`
+		Kind string `parquet:",enum"`
+	}
+	data := encode(t, []annotated{{`{"a":1}`, "red"}})
+	f, err := Open(bytes.NewReader(data), int64(len(data)), "n", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, field := range f.Schema().Fields() {
+		if field.Type.Name() != "utf8" {
+			t.Errorf("got %v", field)
 		}
 	}
 }

@@ -34,7 +34,7 @@ func hashes(nullable bool) arrow.RecordBatch {
 
 func decoded(t *testing.T, file []byte) []arrow.RecordBatch {
 	t.Helper()
-	f, err := parquetread.Open(bytes.NewReader(file), int64(len(file)), "test")
+	f, err := parquetread.Open(bytes.NewReader(file), int64(len(file)), "test", 0)
 	if err != nil {
 		t.Fatal(err)
 	}
