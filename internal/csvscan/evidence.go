@@ -39,9 +39,9 @@ func (v votes) open() bool { return v.doubtful > 0 && v.first+v.second == 0 }
 
 // evidence is what a sample shows of one column.
 type evidence struct {
-	integers, others, numbers, dates, isoDates int
-	marks, order                               votes
-	commas                                     bool
+	integers, others, numbers, dates, isoDates, addresses int
+	marks, order                                          votes
+	commas                                                bool
 }
 
 func (e *evidence) add(field, space []byte) {
@@ -60,7 +60,7 @@ func (e *evidence) add(field, space []byte) {
 	case isDate || isTime:
 		e.isoDates++
 	case bytes.Count(field, []byte{'.'}) == 3 && bytes.IndexByte(field, ',') < 0:
-		// An IP address says nothing about thousands.
+		e.addresses++ // An IP address says nothing about thousands.
 	case e.marks.add(pointNumber, commaNumber, field, space):
 		e.numbers++
 		e.commas = e.commas || bytes.IndexByte(field, ',') >= 0
@@ -111,6 +111,8 @@ func chooseStyles(b []byte, whole bool, l Layout, o Options) []Style {
 			styles[i] = DecimalPoint
 		case o.Decimal == ",":
 			styles[i] = DecimalComma
+		case e.addresses > 0 && e.numbers == 0 && e.integers == 0:
+			styles[i] = Plain
 		default:
 			// Files with semicolons mostly come from places where 1.234 is a whole number.
 			unknown := Plain

@@ -2,7 +2,10 @@ package csvscan
 
 import (
 	"bytes"
+	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/silt/silt/internal/fault"
 )
@@ -121,7 +124,7 @@ func Detect(sample []byte, whole bool, o Options) (Layout, error) {
 			if f.Escaped {
 				name = Unescape(nil, name)
 			}
-			l.Names[i] = string(bytes.TrimSpace(name))
+			l.Names[i] = string(bytes.TrimSpace(bytes.TrimPrefix(name, []byte("\ufeff"))))
 		}
 	}
 	l.Styles = chooseStyles(sample, whole, l, o)
@@ -269,11 +272,41 @@ func findHeader(b []byte, rows []record) (int, error) {
 			return titles, nil
 		}
 		if lone && filled > 2 {
-			return 0, fault.Dataf("the first row could be a title or the header; set csv_header to the header's line")
+			return 0, errTitleOrHeader
 		}
 	}
+	if secondRowMayBeHeader(b, rows) {
+		return 0, errTitleOrHeader
+	}
 	if labels, numbers := headerSigns(b, rows); numbers > 0 && labels == 0 {
-		return 0, fault.Dataf("the first row holds numbers or dates, so it may not be a header; set csv_header to 1 if it is, or to -1 if there is none")
+		return 0, fault.Dataf("the first row holds numbers or dates, so it may not be a header; set csv_header to 1 if it is, or to none if there is none")
 	}
 	return 0, nil
 }
+
+var errTitleOrHeader = fault.Dataf("the first row could be a title or the header; set csv_header to the header's line")
+
+// secondRowMayBeHeader finds a title that is as wide as its table, such as "Sales, March" above two columns.
+// The second row must be all words, one of them above nothing but numbers, and the first must be unlike a header.
+func secondRowMayBeHeader(b []byte, rows []record) bool {
+	if len(rows) < 3 || rows[1].filled < rows[0].filled {
+		return false
+	}
+	first, second, labels := rows[0], rows[1], 0
+	for i, f := range second.fields[:second.filled] {
+		word := strings.ToLower(string(bytes.TrimSpace(b[f.From:f.To])))
+		if start, _ := utf8.DecodeRuneInString(word); !unicode.IsLetter(start) || slices.Contains(placeholders, word) || looksLikeData(b, f) {
+			return false
+		}
+		if !slices.ContainsFunc(rows[2:], func(r record) bool { return i >= len(r.fields) || !looksLikeData(b, r.fields[i]) }) {
+			labels++
+		}
+	}
+	padded := func(r record) bool { return r.filled > 1 && b[r.fields[1].From] == ' ' }
+	isData := func(f Field) bool { return looksLikeData(b, f) }
+	return labels > 0 && (second.afterBlank && !rows[2].afterBlank || first.filled < second.filled ||
+		padded(first) && !padded(second) || slices.ContainsFunc(first.fields, isData))
+}
+
+// placeholders stand for a number that is missing.
+var placeholders = []string{"na", "n/a", "nan", "null", "none", "inf"}

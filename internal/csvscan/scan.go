@@ -21,6 +21,9 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Problem }
 
+// maxFields bounds the memory of one record, and is above the width to which spreadsheets pad a line.
+const maxFields = 1 << 15
+
 // Record appends the fields of the record at b[i], and returns the start of the next.
 // A quote is special only at the start of a field, after any spaces.
 func Record(fields []Field, b []byte, i int, delimiter byte) (_ []Field, next int, err *Error) {
@@ -58,6 +61,8 @@ func Record(fields []Field, b []byte, i int, delimiter byte) (_ []Field, next in
 		switch {
 		case i == len(b):
 			return fields, i, nil
+		case b[i] == delimiter && len(fields) >= maxFields:
+			return fields, 0, &Error{i, "the row has more fields than the limit of 10000 columns"}
 		case b[i] == delimiter:
 			i++
 		case b[i] == '\r' && i+1 < len(b) && b[i+1] == '\n':

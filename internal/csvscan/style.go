@@ -77,6 +77,10 @@ func (s Style) Respell(dst, field []byte) ([]byte, Reading) {
 	if ok {
 		return out, Read
 	}
+	// Python, R and Polars write these for Infinity.
+	if name := bytes.TrimPrefix(field, []byte{'-'}); !s.IsDate() && (string(name) == "inf" || string(name) == "Inf") {
+		return append(append(dst, field[:len(field)-len(name)]...), "Infinity"...), Read
+	}
 	if end, _ := jsonscan.Number(field, 0); s == DecimalComma && end == len(field) && bytes.IndexByte(field, '.') >= 0 {
 		return append(dst, field...), Foreign
 	}

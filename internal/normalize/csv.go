@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/csvscan"
 	"github.com/silt/silt/internal/fault"
 	"github.com/silt/silt/internal/naming"
+	"github.com/silt/silt/internal/units"
 )
 
 // CSVOptions are the csv_ settings, all optional.
@@ -73,7 +74,7 @@ func (n *Normalizer) checkLayout(name string, layout csvscan.Layout, err error) 
 	case !utf8.Valid(n.sample[:layout.Body]):
 		return fault.Dataf("%s: the header is not valid UTF-8; set csv_encoding to the file's encoding", name)
 	case layout.Titles > 0:
-		n.warn("%s: %d rows above the header were skipped; set csv_header if that is wrong", name, layout.Titles)
+		n.warn("%s: skipped %s above the header; set csv_header if that is wrong", name, units.Count(int64(layout.Titles), "row"))
 	}
 	return nil
 }
@@ -156,8 +157,8 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 			return fault.Dataf("%s: the row has %d fields, and the header %d; quote fields that hold %q, or set csv_delimiter or csv_header",
 				t.place(s, fields[len(nodes)].From), filled, len(nodes), f.Delimiter)
 		case len(fields) < f.Required:
-			return fault.Dataf("%s: the row has %d fields, and the header %d; if it was not cut short, set csv_delimiter or csv_header",
-				t.place(s, fields[len(fields)-1].To), len(fields), f.Required)
+			return fault.Dataf("%s: the row has %s, and the header %d; if it was not cut short, set csv_delimiter or csv_header",
+				t.place(s, fields[len(fields)-1].To), units.Count(int64(len(fields)), "field"), f.Required)
 		}
 		row := int32(len(t.spans))
 		for j, field := range fields[:min(len(fields), len(nodes))] {

@@ -52,6 +52,12 @@ func TestCSVValues(t *testing.T) {
 		{name: "one column", input: plainCSV("tags\na|b\nc\nd|e|f"), want: `t(tags:string) "a|b" | "c" | "d|e|f"`},
 		{name: "mostly empty rows", input: plainCSV("a,b,c\nx,,\ny,,"), want: `t(a:string) "x" | "y"`},
 		{name: "addresses", input: plainCSV("ip,n\n192.168.100.200,1.234"), want: `t(ip:string n:double) "192.168.100.200",1.234`},
+		{name: "addresses between semicolons", input: plainCSV("ip;n\n192.168.100.200;1,5"), want: `t(ip:string n:double) "192.168.100.200",1.5`},
+		{name: "billions", input: plainCSV("n;x\n1.200.100.000;\n2.500.000;"), want: `t(n:long) 1200100000 | 2500000`},
+		{name: "infinities", input: plainCSV("n\n1.5\ninf\n-Inf"), want: `t(n:double) 1.5 | Infinity | -Infinity`},
+		{name: "two byte order marks", input: plainCSV("\ufeff\ufeffa\n1"), want: `t(a:long) 1`},
+		{name: "a missing number under years", input: plainCSV("land,2020\nx,n/a\ny,1"), want: `t(land:string _2020:string) "x","n/a" | "y","1"`},
+		{name: "a word above numbers", input: plainCSV("a,b\nx,y\nz,1"), want: `t(a:string b:string) "x","y" | "z","1"`},
 		{name: "only a header", input: plainCSV("a,b\n"), want: ""},
 		{name: "date hint", opts: hinted("d", "date"), input: plainCSV("d\n13.01.2026"), want: `t(d:date) "2026-01-13"`},
 		{name: "text hint", opts: hinted("d", "text"), input: plainCSV("d\n01/02/2026"), want: `t(d:string) "01/02/2026"`},
@@ -71,6 +77,10 @@ func TestCSVDoubtsNameTheirSetting(t *testing.T) {
 		{"a;b,c\nx;y,z", "csv_delimiter", CSVOptions{Delimiter: ";"}, `t(a:string b_c:string) "x","y,z"`},
 		{"1,x\n2,y", "csv_header", CSVOptions{Header: -1}, `t(column_1:long column_2:string) 1,"x" | 2,"y"`},
 		{"T\n1,2,3\n4,5,6", "csv_header", CSVOptions{Header: 2}, `t(_1:long _2:long _3:long) 4,5,6`},
+		{"Sales, March\nid,v\n1,a", "csv_header", CSVOptions{Header: 2}, `t(id:long v:string) 1,"a"`},
+		{"Sales;2026\nid;v\n1;a", "csv_header", CSVOptions{Header: 2}, `t(id:long v:string) 1,"a"`},
+		{"Made,today,\nid,v,w\n1,a,b", "csv_header", CSVOptions{Header: 2}, `t(id:long v:string w:string) 1,"a","b"`},
+		{"Sales\n\nid\n1\n2", "csv_header", CSVOptions{Header: 3}, `t(id:long) 1 | 2`},
 		{"amount\n1,5\n2,5", "csv_delimiter", CSVOptions{Delimiter: "tab"}, `t(amount:double) 1.5 | 2.5`},
 		{"a\né\xe9", "csv_encoding", CSVOptions{Encoding: "latin-1"}, `t(a:string) "Ã©é"`},
 	} {
@@ -84,6 +94,8 @@ func TestCSVDoubtsNameTheirSetting(t *testing.T) {
 func TestBrokenCSV(t *testing.T) {
 	check(t, []example{
 		{name: "long row", input: plainCSV("a,b\n1,2\n1,2\n1,2,3"), fails: fault.ErrData, want: "f.csv: line 4, column 5"},
+		{name: "endless row", input: plainCSV("a,b\n1,2\n" + strings.Repeat(",", 1<<16)), fails: fault.ErrData, want: "limit of 10000 columns"},
+		{name: "no header", input: plainCSV("1,2\n3,4"), fails: fault.ErrData, want: "or to none"},
 		{name: "cut row", input: plainCSV("a,b\r1,2\r3"), fails: fault.ErrData, want: "line 3"},
 		{name: "open quote", input: plainCSV("a,b\n1,\"x\n2,y"), fails: fault.ErrData, want: "line 2, column 3"},
 		{name: "cut UTF-16", input: plainCSV(littleEndian("a,b\n1,2")[:13]), fails: fault.ErrData, want: "UTF-16"},
