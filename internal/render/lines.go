@@ -43,15 +43,17 @@ func (*jsonLines) end(*bufio.Writer) error { return nil }
 type csv struct {
 	// pending is the header until it is written, and then a buffer for one line.
 	pending, cell []byte
+	// onTerminal escapes control characters, which a file keeps.
+	onTerminal bool
 }
 
-func newCSV(schema *arrow.Schema) *csv {
-	c := &csv{}
+func newCSV(schema *arrow.Schema, onTerminal bool) *csv {
+	c := &csv{onTerminal: onTerminal}
 	for i, f := range schema.Fields() {
 		if i > 0 {
 			c.pending = append(c.pending, ',')
 		}
-		c.pending = appendCell(c.pending, []byte(f.Name), true)
+		c.pending = c.appendCell(c.pending, []byte(f.Name), true)
 	}
 	c.pending = append(c.pending, '\n')
 	return c
@@ -69,7 +71,7 @@ func (c *csv) write(out *bufio.Writer, batch arrow.RecordBatch) (err error) {
 			if c.cell, err = appendText(c.cell[:0], column, i); err != nil {
 				return fmt.Errorf("column %q: %w", batch.ColumnName(n), err)
 			}
-			c.pending = appendCell(c.pending, c.cell, column.DataType().ID() == arrow.STRING)
+			c.pending = c.appendCell(c.pending, c.cell, column.DataType().ID() == arrow.STRING)
 		}
 		c.pending = append(c.pending, '\n')
 		if err := c.end(out); err != nil {
@@ -86,9 +88,12 @@ func (c *csv) end(out *bufio.Writer) error {
 }
 
 // appendCell puts an apostrophe before text that a spreadsheet would run as a formula.
-func appendCell(dst, cell []byte, isText bool) []byte {
+func (c *csv) appendCell(dst, cell []byte, isText bool) []byte {
 	if isText && isFormula(cell) {
 		cell = append([]byte{'\''}, cell...)
+	}
+	if c.onTerminal {
+		cell = []byte(Escape(string(cell)))
 	}
 	if len(cell) > 0 && !bytes.ContainsAny(cell, ",;\"\t\r\n") {
 		return append(dst, cell...)

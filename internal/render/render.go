@@ -4,8 +4,10 @@ package render
 import (
 	"bufio"
 	"io"
+	"os"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/term"
 
 	"github.com/silt/silt/internal/fault"
 )
@@ -29,7 +31,8 @@ func New(w io.Writer, format string, schema *arrow.Schema) (*Writer, error) {
 	case "jsonl":
 		out.format = newJSONLines(schema)
 	case "csv":
-		out.format = newCSV(schema)
+		file, isFile := w.(*os.File)
+		out.format = newCSV(schema, isFile && term.IsTerminal(int(file.Fd())))
 	case "table":
 		out.format = newTable(schema)
 	default:

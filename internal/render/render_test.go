@@ -56,3 +56,9 @@ func TestVariant(t *testing.T) {
 		t.Errorf("a cut value gave %v", err)
 	}
 }
+
+func TestCSVCannotSteerATerminal(t *testing.T) {
+	if got := newCSV(arrow.NewSchema(nil, nil), true).appendCell(nil, []byte("a\x1b[2J\u009b"), true); string(got) != `a\x1b[2J\u009b` {
+		t.Errorf("got %q", got)
+	}
+}
