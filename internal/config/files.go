@@ -2,8 +2,10 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/silt/silt/internal/charset"
 	"github.com/silt/silt/internal/fault"
 )
 
@@ -49,6 +52,14 @@ func readTOML(path string) (Tree, error) {
 	}
 	if err != nil {
 		return nil, fault.Configf("%w", err)
+	}
+	// Windows PowerShell and Notepad may save UTF-16.
+	decoded, _, err := charset.Unicode(bytes.NewReader(text))
+	if err == nil {
+		text, err = io.ReadAll(decoded)
+	}
+	if err != nil {
+		return nil, fault.Configf("%s: %v", path, err)
 	}
 	var tree Tree
 	if _, err = toml.Decode(string(text), &tree); err == nil {
