@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/parquet-go/parquet-go"
 )
 
 func TestVacuumReachesAwkwardPartitionsByAnyPath(t *testing.T) {
@@ -41,4 +43,12 @@ func TestConfigurationAsWindowsSavesIt(t *testing.T) {
 		f.write("config.toml", text)
 		f.silt("run", 0, "1 row inserted")
 	}
+}
+
+func TestPartitioningByEveryColumnIsRefused(t *testing.T) {
+	f := newFolder(t)
+	if err := parquet.WriteFile("t.parquet", []struct{ A int64 }{{1}, {2}}); err != nil {
+		t.Fatal(err)
+	}
+	f.silt("load t.parquet --partition a", 2, "every column is a partition column")
 }

@@ -202,7 +202,7 @@ func (w *Writer) fill(p *part, b arrow.RecordBatch) error {
 		return err
 	}
 	rows := b.NumRows()
-	step := max(1, rows*w.group/columns.Size(b))
+	step := max(1, rows*w.group/max(1, columns.Size(b)))
 	for from := int64(0); from < rows; from += step {
 		// Sending only when more rows follow lets the last group close its file.
 		if p.bytes >= w.group {
