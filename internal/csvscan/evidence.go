@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/cast"
+	"github.com/silt/silt/internal/jsonscan"
 )
 
 // votes counts the values that can be read in only the first way, only the second, and both with different results.
@@ -40,8 +41,10 @@ func (v votes) open() bool { return v.doubtful > 0 && v.first+v.second == 0 }
 // evidence is what a sample shows of one column.
 type evidence struct {
 	integers, others, numbers, dates, isoDates, addresses int
-	marks, order                                          votes
-	commas                                                bool
+	// separator follows the first number of its dates.
+	separator    byte
+	marks, order votes
+	commas       bool
 }
 
 func (e *evidence) add(field, space []byte) {
@@ -66,6 +69,7 @@ func (e *evidence) add(field, space []byte) {
 		e.commas = e.commas || bytes.IndexByte(field, ',') >= 0
 	case e.order.add(dayFirstDate, monthFirstDate, field, space):
 		e.dates++
+		e.separator = jsonscan.At(field, countDigits(field))
 	}
 }
 
@@ -90,10 +94,13 @@ func chooseStyles(b []byte, whole bool, l Layout, o Options) []Style {
 			columns[j].add(bytes.TrimSpace(b[f.From:f.To]), space)
 		}
 	}
-	var marks, order votes
+	var marks votes
+	// 13.02.2026 says nothing about 01/02/2026.
+	orders := map[byte]votes{}
 	for _, e := range columns {
 		if e.holdsDates() {
-			order.first, order.second = order.first+e.order.first, order.second+e.order.second
+			order := orders[e.separator]
+			orders[e.separator] = votes{first: order.first + e.order.first, second: order.second + e.order.second}
 		} else if 2*(e.numbers+e.integers) >= e.others+e.integers {
 			marks.first, marks.second = marks.first+e.marks.first, marks.second+e.marks.second
 		}
@@ -106,7 +113,7 @@ func chooseStyles(b []byte, whole bool, l Layout, o Options) []Style {
 		case e.holdsDates() && strings.EqualFold(o.DateOrder, "mdy"):
 			styles[i] = MonthFirst
 		case e.holdsDates():
-			styles[i] = e.order.choose(DayFirst, MonthFirst, order.choose(DayFirst, MonthFirst, UnknownOrder))
+			styles[i] = e.order.choose(DayFirst, MonthFirst, orders[e.separator].choose(DayFirst, MonthFirst, UnknownOrder))
 		case o.Decimal == ".":
 			styles[i] = DecimalPoint
 		case o.Decimal == ",":

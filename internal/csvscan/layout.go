@@ -279,7 +279,7 @@ func findHeader(b []byte, rows []record) (int, error) {
 		return 0, errTitleOrHeader
 	}
 	if labels, numbers := headerSigns(b, rows); numbers > 0 && labels == 0 {
-		return 0, fault.Dataf("the first row holds numbers or dates, so it may not be a header; set csv_header to 1 if it is, or to none if there is none")
+		return 0, fault.Dataf("the first row holds numbers or dates, so it may not be a header; set csv_header to 1 if it is, to the header's line if it is a title, or to none")
 	}
 	return 0, nil
 }

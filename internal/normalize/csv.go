@@ -151,6 +151,8 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 			return fault.Dataf("%s: %s", t.place(s, bad.Offset), bad.Problem)
 		}
 		switch filled := csvscan.Filled(fields, b); {
+		case filled == 0 && len(nodes) == 1 && len(fields) == 1 && fields[0].Quoted:
+			// Python writes "" so that a row with one empty field is not an empty line.
 		case filled == 0:
 			continue
 		case filled > len(nodes):

@@ -58,6 +58,8 @@ func TestCSVValues(t *testing.T) {
 		{name: "two byte order marks", input: plainCSV("\ufeff\ufeffa\n1"), want: `t(a:long) 1`},
 		{name: "a missing number under years", input: plainCSV("land,2020\nx,n/a\ny,1"), want: `t(land:string _2020:string) "x","n/a" | "y","1"`},
 		{name: "a word above numbers", input: plainCSV("a,b\nx,y\nz,1"), want: `t(a:string b:string) "x","y" | "z","1"`},
+		{name: "a lone empty field", input: plainCSV("n\n1\n\"\"\n\n3"), want: `t(n:long) 1 |  | 3`},
+		{name: "order from another column", input: plainCSV("a,b\n01/02/2026,13/02/2026"), want: `t(a:string b:string) "2026-02-01","2026-02-13"`},
 		{name: "only a header", input: plainCSV("a,b\n"), want: ""},
 		{name: "date hint", opts: hinted("d", "date"), input: plainCSV("d\n13.01.2026"), want: `t(d:date) "2026-01-13"`},
 		{name: "text hint", opts: hinted("d", "text"), input: plainCSV("d\n01/02/2026"), want: `t(d:string) "01/02/2026"`},
@@ -81,6 +83,7 @@ func TestCSVDoubtsNameTheirSetting(t *testing.T) {
 		{"Sales;2026\nid;v\n1;a", "csv_header", CSVOptions{Header: 2}, `t(id:long v:string) 1,"a"`},
 		{"Made,today,\nid,v,w\n1,a,b", "csv_header", CSVOptions{Header: 2}, `t(id:long v:string w:string) 1,"a","b"`},
 		{"Sales\n\nid\n1\n2", "csv_header", CSVOptions{Header: 3}, `t(id:long) 1 | 2`},
+		{"a,b\n01/02/2026,13.02.2026", "csv_date_order", CSVOptions{DateOrder: "dmy"}, `t(a:string b:string) "2026-02-01","2026-02-13"`},
 		{"amount\n1,5\n2,5", "csv_delimiter", CSVOptions{Delimiter: "tab"}, `t(amount:double) 1.5 | 2.5`},
 		{"a\né\xe9", "csv_encoding", CSVOptions{Encoding: "latin-1"}, `t(a:string) "Ã©é"`},
 	} {
