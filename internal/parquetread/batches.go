@@ -2,6 +2,7 @@ package parquetread
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"runtime"
@@ -97,10 +98,17 @@ func (r *read) group(ctx context.Context, group int) iter.Seq2[arrow.RecordBatch
 			return nil
 		}
 		var meanRow int64
-		if err := r.guard(func() error { meanRow = r.meanRow(group, r.leaves); return nil }); err != nil {
+		var tooLarge bool
+		if err := r.guard(func() (err error) {
+			meanRow = r.meanRow(group, r.leaves)
+			if tooLarge = r.rowLimit > 0 && meanRow > r.rowLimit; r.rowLimit > 0 && !tooLarge {
+				tooLarge, err = r.hasLongList(ctx, group, r.leaves)
+			}
+			return err
+		}); err != nil {
 			return err
 		}
-		if r.rowLimit > 0 && meanRow > r.rowLimit {
+		if tooLarge {
 			return r.tooLarge("a row", r.rowLimit)
 		}
 		var readers []columnReader
@@ -233,5 +241,28 @@ func decode(reader *pqarrow.ColumnReader, field arrow.Field, rows int64) (arrow.
 			return nil, err
 		}
 	}
+	if !consistent(a) {
+		return nil, errors.New("its nested parts disagree on their number of values")
+	}
 	return array.MakeFromData(present(a.Data(), field.Type)), nil
+}
+
+// consistent reports whether each level of a has the values that the one above it points at.
+// arrow-go decodes each leaf apart, and does not compare them.
+func consistent(a arrow.Array) bool {
+	d := a.Data()
+	needed := d.Offset() + d.Len()
+	if list, ok := a.(array.ListLike); ok {
+		var end int64
+		if d.Len() > 0 {
+			_, end = list.ValueOffsets(d.Len() - 1)
+		}
+		needed = int(end)
+	}
+	for _, child := range d.Children() {
+		if child.Len() < needed || !consistent(array.MakeFromData(child)) {
+			return false
+		}
+	}
+	return true
 }

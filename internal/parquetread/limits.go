@@ -1,12 +1,14 @@
 package parquetread
 
 import (
+	"context"
 	"math"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
@@ -17,6 +19,8 @@ const (
 	maxPageBytes = 1 << 30
 	// rowsPerPage lets a page, which is unpacked whole, be larger than a row. DuckDB's reach 100 MB.
 	rowsPerPage = 8
+	// leastPerValue is what a decoder holds for any value: its two levels.
+	leastPerValue = 4
 )
 
 func (f *File) pageLimit() int64 {
@@ -39,7 +43,6 @@ func (f *File) tooLarge(what string, limit int64) error {
 func (f *File) meanRow(group int, leaves []int) int64 {
 	var total float64
 	for _, leaf := range leaves {
-		const leastPerValue = 4
 		m := f.footer.RowGroups[group].Columns[leaf].MetaData
 		size := max(float64(m.TotalUncompressedSize), float64(m.NumValues)*leastPerValue)
 		if m.SizeStatistics != nil {
@@ -66,6 +69,67 @@ func (f *File) dictionaryRow(p prefetched, group int, leaves []int) int64 {
 		}
 	}
 	return int64(min(total/float64(f.GroupRows(group)), math.MaxInt32))
+}
+
+// hasLongList counts the items of each row before any is kept, in chunks that could unpack to far more than they store.
+func (f *File) hasLongList(ctx context.Context, group int, leaves []int) (bool, error) {
+	const suspiciousValuesPerByte = 16
+	most := f.rowLimit / leastPerValue
+	for _, leaf := range leaves {
+		m := f.footer.RowGroups[group].Columns[leaf].MetaData
+		if m.NumValues-f.GroupRows(group) < most || m.NumValues/suspiciousValuesPerByte < m.TotalCompressedSize {
+			continue
+		}
+		decoder, err := f.decoder(f.source, requestSize)
+		if err != nil {
+			return false, err
+		}
+		chunk, err := decoder.ParquetReader().RowGroup(group).Column(leaf)
+		if err != nil {
+			return false, err
+		}
+		var long bool
+		switch chunk := chunk.(type) {
+		case *file.BooleanColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatch, most)
+		case *file.Int32ColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatch, most)
+		case *file.Int64ColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatch, most)
+		case *file.Float32ColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatch, most)
+		case *file.Float64ColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatch, most)
+		case *file.ByteArrayColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatchInPage, most)
+		case *file.FixedLenByteArrayColumnChunkReader:
+			long, err = repeatsPast(ctx, chunk.ReadBatch, most)
+		}
+		if long || err != nil {
+			return long, err
+		}
+	}
+	return false, nil
+}
+
+// repeatsPast reports whether one row of a chunk has more than most values. It gives up when ctx ends.
+func repeatsPast[T any](ctx context.Context, read func(int64, []T, []int16, []int16) (int64, int, error), most int64) (bool, error) {
+	const step = 4096
+	values, levels, repetitions := make([]T, step), make([]int16, step), make([]int16, step)
+	for items := int64(0); ctx.Err() == nil; {
+		n, _, err := read(step, values, levels, repetitions)
+		if n == 0 || err != nil {
+			return false, err
+		}
+		for _, level := range repetitions[:n] {
+			if items++; level == 0 {
+				items = 1
+			} else if items > most {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
 }
 
 // hasLargeRow looks at single rows only in a batch that is past the limit as a whole.

@@ -3,11 +3,16 @@ package parquetread
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/silt/silt/internal/columns"
 	"github.com/silt/silt/internal/fault"
 )
 
@@ -51,6 +56,32 @@ func TestRowLimit(t *testing.T) {
 		}
 		if (c.want == "") != (err == nil) || err != nil && (!errors.Is(err, fault.ErrData) || !strings.Contains(err.Error(), "the.parquet: "+c.want)) {
 			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestALongListIsFoundBeforeItIsDecoded(t *testing.T) {
+	const limit = 64 << 10
+	for items, want := range map[int]bool{limit / 2: true, limit / 8: false} {
+		rows := slices.Repeat([]record{{List: make([]int32, items)}}, 3)
+		data := encode(t, append(records(100, "x"), rows...), parquet.Compression(&parquet.Zstd))
+		f, err := Open(bytes.NewReader(data), int64(len(data)), "f", limit)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := f.hasLongList(t.Context(), 0, upTo(3)); got != want || err != nil {
+			t.Errorf("%d items: %v, %v", items, got, err)
+		}
+	}
+}
+
+func TestAStructWithAShortFieldIsInconsistent(t *testing.T) {
+	field := columns.Text("x", 2)
+	typ := arrow.StructOf(arrow.Field{Name: "a", Type: field.DataType()})
+	for rows, want := range map[int]bool{2: true, 3: false} {
+		a := array.MakeFromData(array.NewData(typ, rows, []*memory.Buffer{nil}, []arrow.ArrayData{field.Data()}, 0, 0))
+		if consistent(a) != want {
+			t.Errorf("%d rows: want %v", rows, want)
 		}
 	}
 }
