@@ -55,6 +55,7 @@ func describePages(stored *origin.Chunk) (c chunk, ok bool) {
 		default:
 			return c, false
 		}
+		//nolint:staticcheck // The old name of the dictionary encoding is still what Spark and DuckDB write.
 		if encoding != format.Plain && encoding != format.PlainDictionary && encoding != format.RLEDictionary {
 			return c, false
 		}
