@@ -3,8 +3,6 @@ package normalize
 import (
 	"bytes"
 	cryptorand "crypto/rand"
-	"crypto/sha3"
-	"encoding/base64"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -57,20 +55,6 @@ func randomIDs(rows int) []byte {
 			alphabet[x&63], alphabet[x>>6&63], alphabet[x>>12&63], alphabet[x>>18&63], alphabet[x>>24&63], alphabet[x>>30&63], alphabet[x>>36&63],
 			alphabet[y&63], alphabet[y>>6&63], alphabet[y>>12&63], alphabet[y>>18&63], alphabet[y>>24&63], alphabet[y>>30&63], alphabet[y>>36&48],
 		}
-	}
-	return ids
-}
-
-func hashedIDs(rows int, text func(dst []byte, row int) []byte) []byte {
-	ids, hash := make([]byte, 0, rows*idChars), sha3.NewSHAKE128()
-	var input []byte
-	var sum [idBytes]byte
-	for row := range rows {
-		input = text(input[:0], row)
-		hash.Reset()
-		_, _ = hash.Write(input)
-		_, _ = hash.Read(sum[:])
-		ids = base64.RawStdEncoding.AppendEncode(ids, sum[:])
 	}
 	return ids
 }

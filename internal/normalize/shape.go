@@ -14,6 +14,7 @@ import (
 // shape is what has been worked out about a Go type.
 type shape struct {
 	kind   shapeKind
+	size   uintptr
 	elem   *shape
 	fields []structField
 }
@@ -43,8 +44,10 @@ const (
 )
 
 type structField struct {
-	name   string
-	index  []int
+	name  string
+	index []int
+	// offset counts from the struct that declares the field.
+	offset uintptr
 	tagged bool
 	typ    reflect.Type
 	shape  *shape
@@ -56,7 +59,7 @@ func (all shapes) of(t reflect.Type) *shape {
 	if s := all[t]; s != nil {
 		return s
 	}
-	s := &shape{kind: kindOf(t)}
+	s := &shape{kind: kindOf(t), size: t.Size()}
 	all[t] = s
 	switch s.kind {
 	case shapePointer, shapeMap, shapeList:
@@ -162,7 +165,7 @@ func allFields(t reflect.Type, index []int, outer []reflect.Type) (fields []stru
 		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct && kindOf(inner) != shapeTime:
 			fields = append(fields, allFields(inner, at, append(outer, t))...)
 		case f.IsExported():
-			fields = append(fields, structField{name: cmp.Or(name, f.Name), index: at, tagged: name != "", typ: f.Type})
+			fields = append(fields, structField{name: cmp.Or(name, f.Name), index: at, offset: f.Offset, tagged: name != "", typ: f.Type})
 		}
 	}
 	return fields

@@ -6,7 +6,9 @@ import (
 	"iter"
 	"math"
 	"reflect"
+	"time"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/silt/silt/internal/cast"
 	"github.com/silt/silt/internal/fault"
@@ -165,36 +167,55 @@ func (w *walker) structFields(v goValue, n *node, row int32, depth int) error {
 			}
 		}
 	}
+	start := addressOf(v.Value).UnsafePointer()
 	for i, into := range n.members {
 		f := &v.fields[i]
-		field, s := f.in(v.Value), f.shape
-		if s.kind == shapePointer && field.IsValid() {
-			w.use(into)
-			field, s = field.Elem(), s.elem
+		if len(f.index) == 1 && w.putPlain(unsafe.Add(start, f.offset), f.shape, into, row) {
+			continue
 		}
-		// The commonest fields take a short way to the same cells.
-		switch kind := s.kind; {
-		case !field.IsValid():
-		case kind == shapeBool:
-			w.put(into, cell{row: row, kind: anyFalse - cellKind(cast.BoolValue(field.Bool()).Int)})
-		case kind == shapeTime && field.CanAddr() && inRange(timeIn(field)):
-			t := timeIn(field)
-			w.put(into, timeCell(row, t.UnixMicro(), int16(t.Nanosecond()%1000)))
-		case kind == shapeInt:
-			w.put(into, wordCell(row, goInt, uint64(field.Int())))
-		case kind == shapeFloat:
-			w.put(into, wordCell(row, goFloat, math.Float64bits(field.Float())))
-		case kind == shapeString && field.Len() < 1<<10 && utf8.ValidString(field.String()):
-			from := len(w.buf)
-			w.buf = append(w.buf, field.String()...)
-			w.put(into, spanCell(row, goText, from, len(w.buf)))
-		default:
-			if err := w.value(goValue{Value: field, shape: s}, into, row, depth); err != nil {
-				return err
-			}
+		field := f.in(v.Value)
+		if f.shape.kind == shapePointer && field.IsValid() {
+			w.use(into)
+		}
+		if !field.IsValid() || f.shape.kind == shapePointer && field.IsNil() {
+			continue
+		}
+		if err := w.value(goValue{Value: field, shape: f.shape}, into, row, depth); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// putPlain takes the commonest fields to the same cells as value does, but without reflection, since rows
+// are walked on one core. It reports whether the value at p was one of those.
+func (w *walker) putPlain(p unsafe.Pointer, s *shape, into *node, row int32) bool {
+	if s.kind == shapePointer {
+		if w.use(into); *(*unsafe.Pointer)(p) == nil {
+			return true
+		}
+		p, s = *(*unsafe.Pointer)(p), s.elem
+	}
+	switch {
+	case s.kind == shapeInt && s.size == 8:
+		w.put(into, wordCell(row, goInt, *(*uint64)(p)))
+	case s.kind == shapeInt && s.size == 4:
+		w.put(into, wordCell(row, goInt, uint64(*(*int32)(p))))
+	case s.kind == shapeFloat:
+		w.put(into, wordCell(row, goFloat, *(*uint64)(p)))
+	case s.kind == shapeString && len(*(*string)(p)) < 1<<10 && utf8.ValidString(*(*string)(p)):
+		from := len(w.buf)
+		w.buf = append(w.buf, *(*string)(p)...)
+		w.put(into, spanCell(row, goText, from, len(w.buf)))
+	case s.kind == shapeBool:
+		w.put(into, cell{row: row, kind: anyFalse - cellKind(cast.BoolValue(*(*bool)(p)).Int)})
+	case s.kind == shapeTime && inRange((*time.Time)(p)):
+		t := (*time.Time)(p)
+		w.put(into, timeCell(row, t.UnixMicro(), int16(t.Nanosecond()%1000)))
+	default:
+		return false
+	}
+	return true
 }
 
 func (w *walker) value(v goValue, n *node, row int32, depth int) error {

@@ -140,6 +140,10 @@ func (e *flatEncoder) writePage(header format.PageHeader) error {
 	header.UncompressedPageSize, header.CompressedPageSize = int32(len(e.page)), int32(len(compressed))
 	header.CRC = int32(crc32.ChecksumIEEE(compressed))
 	encoded, err := thrift.Marshal(new(thrift.CompactProtocol), &header)
+	if need := len(encoded) + len(compressed); need > cap(e.chunk.data)-len(e.chunk.data) {
+		// append grows a large slice by a quarter, and so would copy it many times.
+		e.chunk.data = slices.Grow(e.chunk.data, need+len(e.chunk.data))
+	}
 	e.chunk.data = append(append(e.chunk.data, encoded...), compressed...)
 	e.chunk.meta.TotalUncompressedSize += int64(len(encoded) + len(e.page))
 	return err
