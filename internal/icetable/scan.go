@@ -8,9 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 
 	"github.com/silt/silt/internal/ahead"
@@ -162,14 +160,9 @@ func (s *scanner) read(ctx context.Context, f *File) iter.Seq2[arrow.RecordBatch
 			s.Cut.Add(r.cuts.Cut)
 			r.cuts.Cut = 0
 			// A deleted row must not reach the filter, which could fail on it.
-			live := without(b, deleted)
-			out := array.NewRecordBatch(s.output, live.Columns()[:s.output.NumFields()], live.NumRows())
-			if s.filter != nil {
-				rows, err := s.filter.Matches(live)
-				if err != nil {
-					return err
-				}
-				out = columns.Select(out, rows)
+			out, err := scan.Narrow(scan.Without(b.RecordBatch, b.first, deleted), s.output, s.filter)
+			if err != nil {
+				return err
 			}
 			if out.NumRows() > 0 && !yield(out) {
 				return nil
@@ -177,21 +170,4 @@ func (s *scanner) read(ctx context.Context, f *File) iter.Seq2[arrow.RecordBatch
 		}
 		return nil
 	})
-}
-
-func without(b batch, deleted *roaring64.Bitmap) arrow.RecordBatch {
-	if deleted.IsEmpty() {
-		return b.RecordBatch
-	}
-	gone := deleted.Iterator()
-	gone.AdvanceIfNeeded(uint64(b.first))
-	rows := make([]int32, 0, b.NumRows())
-	for i := range b.NumRows() {
-		if gone.HasNext() && gone.PeekNext() == uint64(b.first+i) {
-			gone.Next()
-		} else {
-			rows = append(rows, int32(i))
-		}
-	}
-	return columns.Select(b.RecordBatch, rows)
 }

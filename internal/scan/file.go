@@ -95,7 +95,7 @@ func (t Table) ReadFile(ctx context.Context, f txlog.File, o FileOptions) iter.S
 			if err != nil {
 				return err
 			}
-			if batch = pick(batch, position, deleted, false); batch.NumRows() > 0 && !yield(Batch{batch, position}) {
+			if batch = Without(batch, position, deleted); batch.NumRows() > 0 && !yield(Batch{batch, position}) {
 				return nil
 			}
 			position, left = position+stored.NumRows(), left-stored.NumRows()
@@ -225,6 +225,11 @@ func fill(a arrow.Array, base *int64, first, step int64) arrow.Array {
 		b.UnsafeAppend(v)
 	}
 	return b.NewArray()
+}
+
+// Without returns a batch less the rows whose index in the file is in deleted. Its first row has the index first.
+func Without(batch arrow.RecordBatch, first int64, deleted *roaring64.Bitmap) arrow.RecordBatch {
+	return pick(batch, first, deleted, false)
 }
 
 // pick keeps the rows whose index in the file is in the set, or those whose index is not.

@@ -127,19 +127,28 @@ func (t Table) newQuery(o Options) (*query, error) {
 	return q, nil
 }
 
+// Narrow returns the rows of b that filter, which may be nil, accepts. It keeps b's first columns, which are those of output.
+func Narrow(b arrow.RecordBatch, output *arrow.Schema, filter *expr.Bound) (arrow.RecordBatch, error) {
+	out := array.NewRecordBatch(output, b.Columns()[:output.NumFields()], b.NumRows())
+	if filter == nil {
+		return out, nil
+	}
+	rows, err := filter.Matches(b)
+	if err != nil {
+		return nil, err
+	}
+	return columns.Select(out, rows), nil
+}
+
 func (q *query) read(ctx context.Context, f txlog.File) iter.Seq2[arrow.RecordBatch, error] {
 	return ahead.Try(func(yield func(arrow.RecordBatch) bool) error {
 		for batch, err := range q.ReadFile(ctx, f, q.options) {
 			if err != nil {
 				return err
 			}
-			out := array.NewRecordBatch(q.output, batch.Columns()[:q.output.NumFields()], batch.NumRows())
-			if q.filter != nil {
-				rows, err := q.filter.Matches(batch.RecordBatch)
-				if err != nil {
-					return err
-				}
-				out = columns.Select(out, rows)
+			out, err := Narrow(batch.RecordBatch, q.output, q.filter)
+			if err != nil {
+				return err
 			}
 			if out.NumRows() > 0 && !yield(out) {
 				return nil
