@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 
 	"github.com/silt/silt/merge"
 	"github.com/silt/silt/source"
@@ -40,17 +39,6 @@ func Load(name string, paths []string, hints ...pipeline.Hint) *pipeline.Resourc
 }
 
 const kind = "files"
-
-var keys = []source.Key{
-	{Name: "path", Help: "a file, folder or glob, or a list of them"},
-	{Name: "min_file_age", Help: "leave files that were written less than this long ago, such as 5m, to a later run"},
-	{Name: "file_format", Help: "jsonl, json, csv, tsv or parquet, where the name and content do not tell"},
-	{Name: "csv_delimiter", Help: "the character between CSV fields"},
-	{Name: "csv_encoding", Help: "the encoding of CSV files, such as windows-1252"},
-	{Name: "csv_decimal", Help: "the decimal mark in CSV numbers: . or ,"},
-	{Name: "csv_date_order", Help: "dmy or mdy, for CSV dates such as 01/02/2024"},
-	{Name: "csv_header", Help: "the line of the CSV header, or none"},
-}
 
 func init() {
 	extract.Register(extract.Kind{Name: kind, Keys: keys, Declare: extract.One(reader{once: true})})
@@ -89,28 +77,6 @@ func (s reader) unread(ctx context.Context, run *extract.Request) ([]file, filef
 	}
 	found, err = unloaded(ctx, run, found)
 	return found, options, err
-}
-
-func formatOptions(run *extract.Request) (fileformat.Options, error) {
-	s := run.Settings
-	options := fileformat.Options{
-		Format: s.String("file_format"), Memory: run.Memory, Progress: run.Progress,
-		CSV: normalize.CSVOptions{
-			Delimiter: s.String("csv_delimiter"), Encoding: s.String("csv_encoding"), Decimal: s.String("csv_decimal"),
-			DateOrder: s.String("csv_date_order"),
-		},
-	}
-	if header := s.String("csv_header"); header == "none" || header == "false" {
-		options.CSV.Header = -1
-	} else if line, err := strconv.Atoi(header); line > 0 && err == nil {
-		options.CSV.Header = line
-	} else if header != "" {
-		s.Fail("csv_header", "%q is not a line number or none", header)
-	}
-	if err := s.Err(); err != nil {
-		return options, err
-	}
-	return options, options.Check()
 }
 
 // unloaded drops the files of earlier loads, and notes the others as loaded by this one.

@@ -6,14 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/units"
-	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/format/charset"
 	"github.com/silt/silt/internal/format/csvscan"
 )
@@ -37,7 +33,7 @@ func (n *Normalizer) ReadCSV(ctx context.Context, name string, r io.Reader, o CS
 	if err != nil || layout.Names == nil {
 		return err
 	}
-	at := segment{name: name, newline: layout.Newline}
+	at := segment{name: name, newline: layout.Newline, header: layout.Names}
 	at.advance(n.sample[:layout.Body])
 	body := io.Reader(bytes.NewReader(n.sample[layout.Body:]))
 	if !whole {
@@ -98,40 +94,6 @@ func (n *Normalizer) detectLayout(r io.Reader, o CSVOptions) (layout csvscan.Lay
 	}
 }
 
-// distinctNames names blank headers by their position, and numbers repeated ones.
-func (n *Normalizer) distinctNames(file string, headers []string) []string {
-	normal, taken := make([]string, len(headers)), map[string]bool{}
-	for i, h := range headers {
-		if h != "" {
-			normal[i] = strings.ToLower(h)
-			if !n.opts.Direct {
-				normal[i] = naming.Normalize(h)
-			}
-			taken[normal[i]] = true
-		}
-	}
-	names, times := slices.Clone(headers), map[string]int{}
-	for i, base := range normal {
-		times[base]++
-		if base != "" && times[base] == 1 {
-			continue
-		}
-		if base == "" {
-			base = "column_" + strconv.Itoa(i+1)
-		}
-		for names[i] = base; taken[names[i]]; {
-			if names[i] = base + "_" + strconv.Itoa(times[base]); taken[names[i]] {
-				times[base]++
-			}
-		}
-		taken[names[i]] = true
-		if headers[i] != "" {
-			n.warn("%s: the header %q repeats an earlier one, so its column is %s", file, headers[i], names[i])
-		}
-	}
-	return names
-}
-
 type csvFormat struct{ csvscan.Layout }
 
 func (f *csvFormat) cut(b []byte) int                    { return csvscan.Cut(b, f.Delimiter) }
@@ -185,7 +147,7 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 			}
 			nodes[j].cells = append(nodes[j].cells, c)
 		}
-		t.spans = append(t.spans, span{uint32(i), uint32(i)})
+		t.spans = append(t.spans, span{uint32(i), uint32(next)})
 	}
 	return nil
 }

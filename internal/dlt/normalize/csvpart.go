@@ -47,5 +47,5 @@ func (n *Normalizer) ReadCSVPart(ctx context.Context, name string, head io.Reade
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	return n.feed(ctx, rows, &csvFormat{layout}, segment{name: partName, newline: layout.Newline, line: -1})
+	return n.feed(ctx, rows, &csvFormat{layout}, segment{name: partName, newline: layout.Newline, line: -1, header: layout.Names})
 }

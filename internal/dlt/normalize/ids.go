@@ -185,7 +185,7 @@ func (b *tableBuilder) wholeRowText() func([]byte, int) []byte {
 	fromCells := objectText(members)
 	return func(dst []byte, i int) []byte {
 		s := b.spans[int(b.from)+i]
-		if s.from == s.to {
+		if s.from == s.to || b.segmentOf(b.from+int32(i)).header != nil {
 			return fromCells(dst, i)
 		}
 		return appendCanonical(dst, cast.FromJSON(b.tape.buf[s.from:s.to]), true)

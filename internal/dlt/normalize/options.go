@@ -43,6 +43,8 @@ type Options struct {
 	// MaxNesting is dlt's max_table_nesting. Negative means no limit.
 	MaxNesting int
 	Contract   Contract
+	// Reject sets bad rows aside, in Chunk.Rejects. Without it, the first one ends the load.
+	Reject bool
 	// Memory is what the Normalizer may hold at once.
 	Memory budget.Allowance
 }

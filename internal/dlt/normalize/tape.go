@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 	"unsafe"
 
@@ -51,6 +50,8 @@ type segment struct {
 	// overlong marks the start of a row that did not end within the limit.
 	overlong bool
 	parse    func(*tape, *segment) error
+	// header has the columns of a file that names them once, and is nil for JSON and Go values.
+	header []string
 }
 
 // rowSet holds a tape's rows for one table.
@@ -283,7 +284,7 @@ func (t *tape) locate(set *rowSet, c cell, err error) error {
 	if set != t.sets[0] {
 		row = set.links[row].root
 	}
-	s := &t.segments[sort.Search(len(t.segments), func(i int) bool { return t.segments[i].firstRow > row })-1]
+	s := t.segmentOf(row)
 	if t.goValues {
 		return fmt.Errorf("%s: row %d: %w", s.name, s.line+int(row-s.firstRow)+1, err)
 	}

@@ -31,8 +31,12 @@ type File struct {
 type Options struct {
 	// Format is jsonl, json, csv, tsv or parquet. It is detected if it is empty.
 	Format string
-	CSV    normalize.CSVOptions
-	Memory budget.Allowance
+	// Members, Sheet and Selector are archive_members, sheet and data_selector.
+	Members, Sheet, Selector string
+	CSV                      normalize.CSVOptions
+	// EnterMember is called before the rows of each member of an archive, with the member's name inside it.
+	EnterMember func(member string) error
+	Memory      budget.Allowance
 	// Progress is told of stored bytes as they are read, possibly from another goroutine.
 	Progress func(bytes int64)
 	// rowGroups, unless it is nil, has the only row groups to read.
@@ -64,7 +68,7 @@ func (o Options) Check() error {
 	if o.Format != "" && formats[strings.ToLower(o.Format)] == unknown {
 		return fault.Configf("file_format: %q is not jsonl, json, csv, tsv or parquet", o.Format)
 	}
-	return o.CSV.Check()
+	return o.checkText()
 }
 
 // Read loads the rows of f. Like the normalizer's own methods, it may return before they are emitted.
@@ -104,7 +108,7 @@ func Read(ctx context.Context, n *normalize.Normalizer, f File, o Options) error
 	}
 	switch {
 	case chosen == jsonText:
-		return n.ReadJSON(ctx, f.Name, r)
+		return readJSON(ctx, n, f.Name, r, o)
 	case chosen != parquetFile:
 		o.CSV.Tabs = chosen == tsvText
 		return n.ReadCSV(ctx, f.Name, r, o.CSV)
