@@ -17,6 +17,10 @@ type Options struct {
 	DateOrder string
 	// Header is the line that holds the header: 0 to detect it, and -1 if there is none.
 	Header int
+	// SkipFooter is the number of lines to leave out at the end.
+	SkipFooter int
+	// Null lists the unquoted fields that mean null.
+	Null []string
 	// Tabs says that the file's name suggests tabs, which settles a doubt about the delimiter.
 	Tabs bool
 }
