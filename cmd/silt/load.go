@@ -24,8 +24,9 @@ import (
 func (a *app) loadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "load FILE...",
-		Short: "Load JSON, CSV or Parquet files into a table",
+		Short: "Load JSON, CSV, Excel, Parquet or Avro files into a table",
 		Long: "Load files, folders or globs, local or on any store, into one table; - is standard input.\n" +
+			"Files may be compressed, or lie in .zip and .tar archives. A Delta table's folder gives its rows.\n" +
 			"Every call is a new load. To make it happen once, give a --load-key, or declare the files for silt run.",
 		Example: "  silt load orders.jsonl.gz -w merge -k id --partition 'day(created_at)'\n" +
 			"  curl -s https://example.com/users.json | silt load - -t users -w replace",
@@ -107,7 +108,10 @@ func tableNameOf(file string) string {
 		file = file[:wildcard]
 	}
 	name := path.Base(strings.TrimRight(file, "/-_. "))
-	extensions := []string{".gz", ".gzip", ".zst", ".zstd", ".snappy", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".parquet"}
+	extensions := []string{
+		".gz", ".gzip", ".zst", ".zstd", ".bz2", ".snappy", ".zip", ".tar", ".tgz", ".tbz2", ".tzst",
+		".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".parquet", ".avro", ".xlsx", ".xlsm",
+	}
 	for slices.Contains(extensions, strings.ToLower(path.Ext(name))) {
 		name = strings.TrimSuffix(name, path.Ext(name))
 	}

@@ -34,6 +34,8 @@ type file struct {
 	path  int
 	store storage.Store
 	name  string
+	// parts are the data files in the folder of a Delta table.
+	parts []file
 }
 
 // patterns returns the paths in full, and the settings to open them with.
@@ -68,9 +70,9 @@ func (s reader) find(ctx context.Context, run *extract.Request) ([]file, error) 
 		return nil, err
 	}
 	var all []file
-	seen := map[string]bool{}
+	seen, look := map[string]bool{}, search{run, settings, map[string]bool{}, map[string]bool{}}
 	for i, pattern := range patterns {
-		found, err := match(ctx, run.Env, pattern, settings)
+		found, err := look.match(ctx, pattern)
 		if err != nil {
 			return nil, err
 		}
@@ -82,6 +84,11 @@ func (s reader) find(ctx context.Context, run *extract.Request) ([]file, error) 
 			run.Warn("no file matches " + connect.Redact(pattern))
 		}
 		for _, f := range found {
+			if len(f.parts) > 0 && s.once && !run.Exports && !run.Merges() && !run.Replaces() {
+				if err := checkNotLoadedAsFiles(ctx, run, f); err != nil {
+					return nil, err
+				}
+			}
 			if f.path = i; !seen[f.url] {
 				seen[f.url], all = true, append(all, f)
 			}
@@ -92,18 +99,27 @@ func (s reader) find(ctx context.Context, run *extract.Request) ([]file, error) 
 
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[{") }
 
-func match(ctx context.Context, env *extract.Env, pattern string, settings storage.Config) ([]file, error) {
+// search is what the paths of one load share.
+type search struct {
+	run      *extract.Request
+	settings storage.Config
+	// isTable remembers, of the folders that have been looked at, which are Delta tables.
+	isTable map[string]bool
+	warned  map[string]bool
+}
+
+func (s search) match(ctx context.Context, pattern string) ([]file, error) {
 	if pattern == "-" {
 		return []file{stream("standard input", func() (io.ReadCloser, error) { return io.NopCloser(os.Stdin), nil })}, nil
 	}
 	if info, err := os.Stat(pattern); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return []file{stream(pattern, func() (io.ReadCloser, error) { return os.Open(pattern) })}, nil
 	}
-	l, rest, literal, err := locate(ctx, env, pattern, settings)
+	l, rest, literal, err := locate(ctx, s.run.Env, pattern, s.settings)
 	if err != nil {
 		return nil, err
 	}
-	if !literal {
+	if l.search = s; !literal {
 		if !doublestar.ValidatePattern(rest) {
 			return nil, fault.Configf("path: %s is not a glob; close its brackets", connect.Redact(pattern))
 		}
@@ -115,6 +131,13 @@ func match(ctx context.Context, env *extract.Env, pattern string, settings stora
 	o, err := l.store.Stat(ctx, rest)
 	if errors.Is(err, fs.ErrNotExist) {
 		return l.list(ctx, rest+"/", "", "**")
+	}
+	if err == nil && l.tables && isParquet(rest) {
+		var table string
+		if table, _, err = l.tableAbove(ctx); table != "" && !s.warned[table] {
+			s.warned[table] = true
+			s.run.Warn("files of the Delta table " + table + " were loaded as they are, with any deleted rows; for its live rows, give its folder")
+		}
 	}
 	return []file{l.file(ctx, o)}, err
 }
@@ -145,6 +168,7 @@ func locate(ctx context.Context, env *extract.Env, pattern string, settings stor
 	if l.store, err = env.Open(ctx, folder, settings); err != nil {
 		return l, "", false, err
 	}
+	l.location, l.settings, l.tables = folder, settings, !strings.Contains(pattern, strings.TrimSuffix(deltaLog, "/"))
 	if l.shown = l.store.URL(); local {
 		l.shown = folder
 	}
@@ -152,38 +176,58 @@ func locate(ctx context.Context, env *extract.Env, pattern string, settings stor
 }
 
 type lister struct {
+	search
 	store storage.Store
-	// shown is the folder as messages name it.
-	shown string
+	// location is the folder as it was given, and shown as messages name it.
+	location, shown string
+	// tables is false for a path that asks for the files of a Delta log themselves.
+	tables bool
 }
 
 // list matches the names inside folder, which is empty or ends in a slash.
 func (l lister) list(ctx context.Context, folder, prefix, glob string) ([]file, error) {
 	var found []file
+	var passed []string
+	tables := tableFolders{}
 	for o, err := range l.store.List(ctx, folder+prefix, "") {
 		if err != nil {
 			return nil, err
 		}
-		if name := o.Name[len(folder):]; doublestar.MatchUnvalidated(glob, name) && !hidden(name, glob) {
+		if l.tables {
+			tables.notice(o)
+		}
+		switch name := o.Name[len(folder):]; {
+		case fileformat.Hidden(name, glob), l.tables && strings.Contains("/"+name, "/"+deltaLog):
+		case doublestar.MatchUnvalidated(glob, name):
 			found = append(found, l.file(ctx, o))
+		case isParquet(name):
+			passed = append(passed, o.Name)
 		}
 	}
-	return found, nil
+	// The log of a table may lie outside the listing.
+	loose := func(f file) bool { return isParquet(f.name) && tables.around(f.name) == nil }
+	if l.tables && (folder == "" || strings.Contains(folder, "=")) && slices.ContainsFunc(found, loose) {
+		switch table, up, err := l.tableAbove(ctx); {
+		case err != nil:
+			return nil, err
+		case table != "" && up == 0 && prefix != "":
+			return l.list(ctx, folder, "", glob)
+		case table != "" && (up > 0 || folder != ""):
+			return nil, errPartOfTable(table)
+		}
+	}
+	return l.withTables(ctx, found, passed, tables, folder, glob)
 }
 
-// hidden follows Hadoop, whose jobs leave _SUCCESS, _temporary and .crc files beside their output.
-// A glob that spells out the dot or the underscore gets them.
-func hidden(name, glob string) bool {
-	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
-		marked := strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_") && !strings.ContainsAny(part, "=.")
-		return marked && !strings.Contains("/"+glob, "/"+part[:1])
-	})
+// show names a file or a folder of the store for a message.
+func (l lister) show(name string) string {
+	return strings.TrimPrefix(strings.TrimSuffix(strings.TrimSuffix(l.shown, "/")+"/"+name, "/"), "./")
 }
 
 func (l lister) file(ctx context.Context, o storage.Object) file {
-	return file{
+	f := file{
 		File: fileformat.File{
-			Name: strings.TrimPrefix(strings.TrimSuffix(l.shown, "/")+"/"+o.Name, "./"), Size: o.Size,
+			Name: l.show(o.Name), Size: o.Size,
 			Open: func(ctx context.Context) (io.ReadCloser, error) { return l.store.Get(ctx, o.Name, 0, -1) },
 			At:   parquetread.At(ctx, l.store, o.Name, o.Size),
 		},
@@ -191,6 +235,10 @@ func (l lister) file(ctx context.Context, o storage.Object) file {
 		url:     l.store.URL() + "/" + o.Name,
 		version: versionOf(o), modified: o.Modified,
 	}
+	if root, version, ok := commitOf(o.Name); ok && l.tables {
+		return l.deltaTable(f, root, version)
+	}
+	return f
 }
 
 func versionOf(o storage.Object) string {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
 
 	"github.com/silt/silt/internal/base/jsonscan"
 )
@@ -16,6 +15,9 @@ var extendsASCII = regexp.MustCompile(`(?i)^(|utf[-_]?8.*|(us-)?ascii|(windows|c
 
 // rangeFormat returns the format of a file that can be cut, or unknown, and its first bytes.
 func (f Ranged) rangeFormat(ctx context.Context, o Options) (format, []byte, error) {
+	if f.Table != nil {
+		return unknown, nil, nil
+	}
 	r, err := f.OpenAt(ctx, 0, min(headBytes, f.Size))
 	if err != nil {
 		return unknown, nil, err
@@ -25,14 +27,11 @@ func (f Ranged) rangeFormat(ctx context.Context, o Options) (format, []byte, err
 	if err != nil {
 		return unknown, nil, fmt.Errorf("read %s: %w", f.Name, err)
 	}
-	chosen := formats[strings.ToLower(o.Format)]
-	if chosen == unknown {
-		chosen, _ = detect(head, formatByName(f.Name)) // Reading the whole file reports what is wrong with it.
-	}
+	chosen, _ := o.choose(head, f.Name) // Reading the whole file reports what is wrong with it.
 	text := bytes.TrimPrefix(head, []byte(byteOrderMark))
 	// Compressed files and UTF-16 start with a byte that text does not have, or have a zero soon.
 	plain := len(text) > 4 && text[0] != 0x1f && text[0] < 0xfe && !bytes.HasPrefix(text, []byte("\x28\xb5\x2f\xfd")) &&
-		string(text[1:4]) != "\x2a\x4d\x18" && !bytes.Contains(text, []byte{0})
+		string(text[1:4]) != "\x2a\x4d\x18" && !isBzip2(head) && binaryFormat(head) == unknown && !bytes.Contains(text, []byte{0})
 	switch {
 	case !o.allowsCuts(chosen):
 	case chosen == parquetFile && bytes.HasPrefix(head, []byte(parquetMagic)),

@@ -3,6 +3,7 @@ package fileformat
 import (
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"errors"
 	"io"
 	"sync"
@@ -40,6 +41,8 @@ func decompress(source *countingReader) (_ io.Reader, compressed bool, stop func
 			}
 			return d.IOReadCloser(), nil
 		}
+	case isBzip2(head):
+		codec, open = "bzip2", func() (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil }
 	default:
 		return r, false, func() {}, nil
 	}
@@ -54,6 +57,11 @@ func decompress(source *countingReader) (_ io.Reader, compressed bool, stop func
 		return fault.Dataf("the %s data is corrupt: %v", codec, err)
 	})
 	return ahead, true, func() { close(ahead.stopped) }, nil
+}
+
+// isBzip2 looks past the three letters, at the start of a block or at the end of an empty stream.
+func isBzip2(head []byte) bool {
+	return len(head) >= 10 && string(head[:3]) == "BZh" && (string(head[4:10]) == "1AY&SY" || string(head[4:10]) == "\x17\x72\x45\x38\x50\x90")
 }
 
 var spareBlocks = sync.Pool{New: func() any { return new([blockBytes]byte) }}

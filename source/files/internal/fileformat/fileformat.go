@@ -8,13 +8,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"path"
 	"strings"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/dlt/normalize"
+	"github.com/silt/silt/internal/format/avroread"
 	"github.com/silt/silt/internal/format/charset"
 )
 
@@ -25,11 +31,13 @@ type File struct {
 	Open func(ctx context.Context) (io.ReadCloser, error)
 	// At is nil for standard input.
 	At io.ReaderAt
+	// Table, if set, gives the rows of a table that stands for one file, and has neither Open nor At.
+	Table func(ctx context.Context, memory int64) iter.Seq2[arrow.RecordBatch, error]
 }
 
 // Options say how files are read.
 type Options struct {
-	// Format is jsonl, json, csv, tsv or parquet. It is detected if it is empty.
+	// Format is jsonl, json, csv, tsv, parquet, avro or xlsx. It is detected if it is empty.
 	Format string
 	// Members, Sheet and Selector are archive_members, sheet and data_selector.
 	Members, Sheet, Selector string
@@ -41,6 +49,8 @@ type Options struct {
 	Progress func(bytes int64)
 	// rowGroups, unless it is nil, has the only row groups to read.
 	rowGroups []int
+	// within is nil unless the file is a member of an archive.
+	within *member
 }
 
 type format int
@@ -51,11 +61,16 @@ const (
 	csvText
 	tsvText
 	parquetFile
+	avroFile
+	workbook
+	// zipFile is an archive or a workbook.
+	zipFile
+	tarFile
 )
 
 var formats = map[string]format{
 	"json": jsonText, "jsonl": jsonText, "ndjson": jsonText, "csv": csvText, "tsv": tsvText, "tab": tsvText,
-	"parquet": parquetFile, "parq": parquetFile, "pq": parquetFile,
+	"parquet": parquetFile, "parq": parquetFile, "pq": parquetFile, "avro": avroFile, "xlsx": workbook,
 }
 
 const (
@@ -66,7 +81,10 @@ const (
 // Check reports a setting that has no meaning.
 func (o Options) Check() error {
 	if o.Format != "" && formats[strings.ToLower(o.Format)] == unknown {
-		return fault.Configf("file_format: %q is not jsonl, json, csv, tsv or parquet", o.Format)
+		return fault.Configf("file_format: %q is not jsonl, json, csv, tsv, parquet, avro or xlsx", o.Format)
+	}
+	if !doublestar.ValidatePattern(o.Members) {
+		return fault.Configf("archive_members: %q is not a glob; close its brackets", o.Members)
 	}
 	return o.checkText()
 }
@@ -79,9 +97,12 @@ func Read(ctx context.Context, n *normalize.Normalizer, f File, o Options) error
 	if o.Progress == nil {
 		o.Progress = func(int64) {}
 	}
-	chosen := formats[strings.ToLower(o.Format)]
+	if f.Table != nil {
+		return readTable(ctx, n, f, o)
+	}
 	named := formatByName(f.Name)
-	if f.At != nil && (chosen == parquetFile || chosen == unknown && named == parquetFile) && startsAsParquet(f) {
+	if chosen := o.format(); f.At != nil && (chosen == parquetFile || chosen == unknown && named == parquetFile) && startsAsParquet(f) {
+		o.remarkOnUnused(n, parquetFile)
 		return readParquet(ctx, n, f, o, 0)
 	}
 	stored, err := f.Open(ctx)
@@ -89,33 +110,98 @@ func Read(ctx context.Context, n *normalize.Normalizer, f File, o Options) error
 		return err
 	}
 	defer func() { _ = stored.Close() }()
+	return readStream(ctx, n, f, stored, o)
+}
+
+func (o Options) format() format { return formats[strings.ToLower(o.Format)] }
+
+// content is a file once it has been decompressed.
+type content struct {
+	// File has no At if it was compressed.
+	File
+	r      io.Reader
+	source *countingReader
+}
+
+func readStream(ctx context.Context, n *normalize.Normalizer, f File, stored io.Reader, o Options) error {
 	source := &countingReader{r: stored, progress: o.Progress}
 	r, compressed, stop, err := decompress(source)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.Name, err)
 	}
 	defer stop()
+	if compressed {
+		f.At = nil
+	}
+	if o.within != nil {
+		r = o.within.bounded(r)
+	}
 	head, r, err := peek(r)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.Name, err)
 	}
-	if chosen == unknown {
-		if chosen, err = detect(head, named); err != nil {
-			return fmt.Errorf("%s: %w", f.Name, err)
-		}
-	} else if chosen == tsvText && o.CSV.Delimiter == "" {
+	chosen, err := o.choose(head, f.Name)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.Name, err)
+	}
+	if err := readContent(ctx, n, content{f, r, source}, chosen, o); err != nil || o.within == nil {
+		return err
+	}
+	// Nothing may be left reading a member when the archive moves on.
+	if _, err := io.Copy(io.Discard, r); err != nil {
+		return fmt.Errorf("%s: %w", f.Name, err)
+	}
+	return nil
+}
+
+func readContent(ctx context.Context, n *normalize.Normalizer, c content, chosen format, o Options) error {
+	switch chosen {
+	case zipFile:
+		return c.atRandom(ctx, func(f File, reported int64) error { return readZip(ctx, n, f, o, reported) })
+	case tarFile:
+		return readTar(ctx, n, c, o)
+	}
+	if err := o.enter(n, chosen); err != nil {
+		return err
+	}
+	switch chosen {
+	case jsonText:
+		return readJSON(ctx, n, c.Name, c.r, o)
+	case parquetFile:
+		return c.atRandom(ctx, func(f File, reported int64) error { return readParquet(ctx, n, f, o, reported) })
+	case avroFile:
+		return readAvro(ctx, n, c, o)
+	}
+	if o.CSV.Tabs = chosen == tsvText; o.format() == tsvText && o.CSV.Delimiter == "" {
 		o.CSV.Delimiter = "\t"
 	}
-	switch {
-	case chosen == jsonText:
-		return readJSON(ctx, n, f.Name, r, o)
-	case chosen != parquetFile:
-		o.CSV.Tabs = chosen == tsvText
-		return n.ReadCSV(ctx, f.Name, r, o.CSV)
-	case f.At != nil && !compressed:
-		return readParquet(ctx, n, f, o, source.total)
+	return n.ReadCSV(ctx, c.Name, c.r, o.CSV)
+}
+
+// enter comes before the rows of a file whose format is known.
+func (o Options) enter(n *normalize.Normalizer, chosen format) error {
+	if o.remarkOnUnused(n, chosen); o.within == nil {
+		return nil
 	}
-	return spoolParquet(ctx, n, f.Name, r, o)
+	return o.within.enter(chosen, o)
+}
+
+func (o Options) remarkOnUnused(n *normalize.Normalizer, chosen format) {
+	if o.Sheet != "" && chosen != workbook {
+		n.Remark("sheet was not used for input that is no workbook")
+	}
+	if o.Members != "" && o.within == nil {
+		n.Remark("archive_members was not used for input that is no archive")
+	}
+	if o.Selector != "" && (chosen == workbook || chosen == avroFile || chosen == unknown) {
+		n.Remark("data_selector was not used for input that is not JSON")
+	}
+}
+
+// rowLimit is as for text.
+func (o Options) rowLimit() int64 {
+	const least, most = 16 << 20, 1 << 30
+	return min(max(o.Memory.For(budget.LongestRow).Alone(), least), most)
 }
 
 // peek returns the first bytes of r, and a reader for all of it.
@@ -131,8 +217,10 @@ func peek(r io.Reader) ([]byte, io.Reader, error) {
 func formatByName(name string) format {
 	for name = strings.ToLower(name); ; {
 		switch ext := path.Ext(name); ext {
-		case ".gz", ".gzip", ".zst", ".zstd":
+		case ".gz", ".gzip", ".zst", ".zstd", ".bz2":
 			name = strings.TrimSuffix(name, ext)
+		case ".avro", ".xlsx":
+			return unknown // Only their first bytes count, since text is sent under such names too.
 		default:
 			return formats[strings.TrimPrefix(ext, ".")]
 		}
@@ -141,13 +229,12 @@ func formatByName(name string) format {
 
 // foreign lists formats that would otherwise be misread as text.
 var foreign = []struct{ magic, advice string }{
-	{"PK\x03\x04", "a ZIP archive or a spreadsheet; unpack it, or save it as CSV"},
-	{"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"},
-	{"BZh91AY", "compressed with bzip2; use gzip or zstd"},
+	{"\xd0\xcf\x11\xe0", "an old Excel workbook (.xls), or one with a password; save it as .xlsx without a password, or as CSV"},
+	{"7z\xbc\xaf\x27\x1c", "a 7z archive; use ZIP or tar"},
+	{"Rar!\x1a\x07", "a RAR archive; use ZIP or tar"},
 	{"\xfd7zXZ", "compressed with xz; use gzip or zstd"},
 	{"\x04\x22\x4d\x18", "compressed with LZ4; use gzip or zstd"},
 	{"\x1f\x8b", "compressed twice; unpack it once"},
-	{"Obj\x01", "Avro; convert it to Parquet"},
 	{"ARROW1", "Arrow IPC; convert it to Parquet"},
 	{"%PDF-", "a PDF"},
 	{"<?xml", "XML; convert it to JSON"},
@@ -156,10 +243,45 @@ var foreign = []struct{ magic, advice string }{
 	{"<html", "a web page"},
 }
 
+// binaryFormat recognises the formats that only their first bytes tell.
+func binaryFormat(head []byte) format {
+	const tarMagicAt = 257
+	tar := head[min(tarMagicAt, len(head)):]
+	switch {
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("PK\x05\x06")):
+		return zipFile
+	case bytes.HasPrefix(head, []byte(avroread.Magic)):
+		return avroFile
+	case bytes.HasPrefix(tar, []byte("ustar\x00")), bytes.HasPrefix(tar, []byte("ustar  \x00")):
+		return tarFile
+	}
+	return unknown
+}
+
+// choose lets file_format speak for the members of an archive, and not for the archive.
+func (o Options) choose(head []byte, name string) (format, error) {
+	switch chosen, binary := o.format(), binaryFormat(head); {
+	case binary == zipFile, binary == tarFile:
+		return binary, nil
+	case chosen == unknown, len(head) == 0 && (chosen == avroFile || chosen == workbook):
+		return detect(head, formatByName(name))
+	case chosen == workbook:
+		if _, err := detect(head, unknown); err != nil {
+			return unknown, err
+		}
+		return unknown, fault.Dataf("file_format is xlsx, but this file is no workbook")
+	default:
+		return chosen, nil
+	}
+}
+
 func detect(head []byte, named format) (format, error) {
+	if binary := binaryFormat(head); binary != unknown {
+		return binary, nil
+	}
 	for _, f := range foreign {
 		if bytes.HasPrefix(head, []byte(f.magic)) {
-			return unknown, fault.Dataf("silt reads JSON, CSV and Parquet, and this file is %s", f.advice)
+			return unknown, fault.Dataf("silt reads JSON, CSV, Parquet, Avro and .xlsx, and this file is %s", f.advice)
 		}
 	}
 	// A Parquet file goes on with a page header or a footer, not with the rest of a column's name.
@@ -187,14 +309,14 @@ func detect(head []byte, named format) (format, error) {
 type countingReader struct {
 	r        io.Reader
 	progress func(int64)
-	total    int64
+	total    atomic.Int64
 	failure  error
 }
 
 func (c *countingReader) Read(p []byte) (int, error) {
 	n, err := c.r.Read(p)
 	if n > 0 {
-		c.total += int64(n)
+		c.total.Add(int64(n))
 		c.progress(int64(n))
 	}
 	if err != nil && err != io.EOF {

@@ -57,7 +57,9 @@ func samples(t *testing.T) map[string][]byte {
 	if err := parquet.Write(&columnar, []row{{1}, {2}}); err != nil {
 		t.Fatal(err)
 	}
+	const marker = "0123456789abcdef"
 	return map[string][]byte{
+		"f.avro": []byte("Obj\x01\x02\x16avro.schema\x0c\"long\"\x00" + marker + "\x04\x04\x02\x04" + marker), "f.xlsx": book(grid("'a/1/2")),
 		"f.ndjson": []byte("{\"a\":1}\n{\"a\":2}\n"), "f.json": []byte("\ufeff [ {\"a\":1},{\"a\":2}]"),
 		"F.CSV": []byte("[a],b\n1,x\n2,y\n"), "f.tsv": []byte("a\tb,c\n1\tx,y\n2\tx,y\n"), "f.parquet": columnar.Bytes(),
 	}

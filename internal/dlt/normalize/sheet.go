@@ -1,0 +1,231 @@
+package normalize
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/units"
+	"github.com/silt/silt/internal/format/csvscan"
+	"github.com/silt/silt/internal/format/xlsxread"
+)
+
+// sheetReader gives the rows below a sheet's header as the text that sheetFormat parses.
+type sheetReader struct {
+	rows    *xlsxread.Rows
+	options CSVOptions
+	// ahead holds the rows that were read to find the header.
+	ahead []xlsxread.Row
+	ended bool
+
+	text []byte
+	// ready is how much of text is known to lie above the footer, and held has the rows after that.
+	ready, limit int
+	held         []heldRow
+	// last is the number of the last row in text, or of the header.
+	last int
+
+	errors, uncalculated, merged places
+}
+
+type heldRow struct{ number, size int }
+
+// places counts the cells that have something in common, and names the first.
+type places struct {
+	count int64
+	first string
+}
+
+func (p *places) add(describe func() string) {
+	if p.count++; p.count == 1 {
+		p.first = describe()
+	}
+}
+
+func (n *Normalizer) readSheet(ctx context.Context, name string, rows *xlsxread.Rows, o CSVOptions) error {
+	s := &sheetReader{rows: rows, options: o, limit: n.rowLimit}
+	var merges []func()
+	rows.OnZeroResult = func(column, row int) { s.uncalculated.add(func() string { return xlsxread.Reference(column, row) }) }
+	top := -1
+	rows.OnMerge = func(ref string, lastRow int) {
+		count := func() {
+			if lastRow >= top {
+				s.merged.add(func() string { return ref })
+			}
+		}
+		// A short sheet ends before its header is known.
+		if top >= 0 {
+			count()
+		} else if len(merges) < maxColumns {
+			merges = append(merges, count)
+		}
+	}
+	headers, titles, err := s.readHeader()
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if top = s.last; titles > 0 {
+		n.warn("%s: skipped %s above the header; set csv_header if that is wrong", name, units.Count(int64(titles), "row"))
+	}
+	for _, count := range merges {
+		count()
+	}
+	if headers == nil {
+		return nil
+	}
+	format := sheetFormat{n.distinctNames(name, headers)}
+	if err := n.feed(ctx, s, format, segment{name: name, newline: endOfRow, line: top, header: format.names}); err != nil {
+		return err
+	}
+	if p := s.errors; p.count > 0 {
+		n.warn("%s: %s with an error became null, such as %s; list the error in csv_null if that is right", name, units.Count(p.count, "cell"), p.first)
+	}
+	if p := s.uncalculated; p.count > 0 {
+		n.warn("%s: %s never calculated became null or 0, such as %s; open and save the workbook with Excel", name, units.Count(p.count, "formula"), p.first)
+	}
+	if p := s.merged; p.count > 0 {
+		n.warn("%s has %s of merged cells, such as %s; only the first cell of a range has its value", name, units.Count(p.count, "range"), p.first)
+	}
+	return nil
+}
+
+func isBlank(c xlsxread.Cell) bool {
+	return c.Kind == xlsxread.Text && len(bytes.TrimSpace(c.Value)) == 0
+}
+
+// read returns the sheet's next row that is not blank.
+func (s *sheetReader) read() (row xlsxread.Row, err error) {
+	for !s.ended {
+		if row, err = s.rows.Next(); err == io.EOF {
+			s.ended = true
+		} else if err != nil || slices.ContainsFunc(row.Cells, func(c xlsxread.Cell) bool { return !isBlank(c) }) {
+			return row, err
+		}
+	}
+	return row, io.EOF
+}
+
+// readAhead keeps the first rows, from the one that csv_header names.
+func (s *sheetReader) readAhead() error {
+	const mostRows, cellBytes = 200, 48
+	for size := 0; len(s.ahead) < 3 || len(s.ahead) < mostRows && size < sampleBytes; {
+		row, err := s.read()
+		if err == io.EOF {
+			break
+		} else if err != nil {
+			return err
+		} else if row.Number < s.options.Header {
+			continue
+		}
+		row.Cells = slices.Clone(row.Cells)
+		for i, c := range row.Cells {
+			row.Cells[i].Value, size = bytes.Clone(c.Value), size+cellBytes+len(c.Value)
+		}
+		s.ahead = append(s.ahead, row)
+	}
+	return nil
+}
+
+// readHeader returns no headers for an empty sheet.
+func (s *sheetReader) readHeader() (headers []string, titles int, err error) {
+	switch err = s.readAhead(); {
+	case err != nil:
+		return nil, 0, err
+	case len(s.ahead) == 0 && s.options.Header > 1:
+		return nil, 0, fault.Dataf("csv_header is %d, but the sheet has fewer rows", s.options.Header)
+	case len(s.ahead) == 0:
+		return nil, 0, nil
+	case s.options.Header == 0:
+		if titles, err = countTitles(s.ahead); err != nil {
+			return nil, 0, err
+		}
+	}
+	header := s.ahead[titles]
+	headers = make([]string, header.Cells[len(header.Cells)-1].Column+1)
+	if s.options.Header >= 0 {
+		for _, c := range header.Cells {
+			headers[c.Column] = strings.TrimSpace(string(c.Value))
+		}
+		s.ahead, s.last = s.ahead[titles+1:], header.Number
+	}
+	return headers, titles, nil
+}
+
+// countTitles finds the header as if the rows had been saved as CSV, less the empty columns on their left.
+func countTitles(rows []xlsxread.Row) (int, error) {
+	const telling = 64
+	left, right := rows[0].Cells[0].Column, 0
+	for _, row := range rows {
+		left, right = min(left, row.Cells[0].Column), max(right, row.Cells[len(row.Cells)-1].Column)
+	}
+	var text []byte
+	for i, row := range rows {
+		if i > 0 && row.Number > rows[i-1].Number+1 {
+			text = append(text, '\n')
+		}
+		column := left
+		for _, c := range row.Cells {
+			value := bytes.Map(func(r rune) rune { return max(r, ' ') }, c.Value[:min(len(c.Value), telling)])
+			if c.Kind == xlsxread.Uncalculated {
+				value = []byte("=")
+			}
+			text, column = appendQuoted(appendRepeated(text, ',', c.Column-column), bytes.TrimSpace(value)), c.Column
+		}
+		text = append(appendRepeated(text, ',', right-column), '\n')
+	}
+	layout, err := csvscan.Detect(text, true, CSVOptions{Delimiter: ",", Decimal: "."})
+	return layout.Titles, err
+}
+
+func (s *sheetReader) Read(p []byte) (int, error) {
+	for s.ready < min(len(p), 64<<10) {
+		var row xlsxread.Row
+		var err error
+		if len(s.ahead) > 0 {
+			row, s.ahead = s.ahead[0], s.ahead[1:]
+		} else if row, err = s.read(); err == io.EOF && s.ready > 0 {
+			break
+		} else if err != nil {
+			return 0, err
+		}
+		before := len(s.text)
+		s.appendRow(row)
+		s.held = append(s.held, heldRow{row.Number, len(s.text) - before})
+		for len(s.held) > 0 && row.Number-s.held[0].number >= s.options.SkipFooter {
+			s.ready, s.held = s.ready+s.held[0].size, s.held[1:]
+		}
+		if len(s.text)-s.ready > s.limit {
+			return 0, fault.Dataf("the rows of csv_skip_footer are longer than the limit of %d MiB; skip fewer, or raise memory_limit", s.limit>>20)
+		}
+	}
+	size := copy(p, s.text[:s.ready])
+	s.text, s.ready = s.text[size:], s.ready-size
+	return size, nil
+}
+
+func (s *sheetReader) appendRow(row xlsxread.Row) {
+	s.text, s.last = appendRepeated(s.text, endOfRow, row.Number-s.last-1), row.Number
+	start, column := len(s.text), 0
+	for _, c := range row.Cells {
+		s.text, column = appendRepeated(s.text, ',', c.Column-column), c.Column
+		switch {
+		case slices.ContainsFunc(s.options.Null, func(null string) bool { return null == string(bytes.TrimSpace(c.Value)) }):
+		case c.Kind == xlsxread.Text:
+			s.text = appendQuoted(s.text, c.Value)
+		case c.Kind == xlsxread.Error:
+			s.errors.add(func() string { return fmt.Sprintf("%.20s in %s", c.Value, xlsxread.Reference(c.Column, row.Number)) })
+		case c.Kind == xlsxread.Uncalculated:
+			s.uncalculated.add(func() string { return xlsxread.Reference(c.Column, row.Number) })
+		default:
+			s.text = append(s.text, c.Value...)
+		}
+	}
+	if len(s.text) == start {
+		s.text = append(s.text, ',') // A row of nulls is still a row.
+	}
+	s.text = append(s.text, endOfRow)
+}
