@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import data
+import polars
 import scale
 import sql
 from deltalake import DeltaTable, write_deltalake
@@ -57,6 +58,24 @@ class Cases:
         silt = self.load(source)
         silt.env = ZSTD
         return [silt, self.peer("Polars' own writer", "with_polars_alone", source)]
+
+    def against_polars(self, rows: int, extension: str, *args: str) -> list[Contender]:
+        """Polars reads a workbook with calamine."""
+
+        def make(path: Path) -> None:
+            frame = polars.read_parquet(self.flat(rows, "parquet"))
+            frame = frame.with_columns(polars.col("amount").round(2), polars.col("created_at").dt.replace_time_zone(None))
+            if extension == "xlsx":
+                frame.write_excel(path)
+            else:
+                # Polars writes a block for each chunk, and other writers keep theirs small.
+                polars.concat(frame.iter_slices(1000), rechunk=False).write_avro(path, "snappy", name="row")
+
+        source = self.inputs.made(f"flat-{rows}.{extension}", make)
+        return [self.load(source, *args), self.peer("Polars", "with_polars", source)]
+
+    def rejecting(self, source: Path) -> list[Contender]:
+        return [self.load(source, "--on-bad-row", "reject"), self.load(source, name="silt, without rejects")]
 
     def gzipped(self, source: Path) -> list[Contender]:
         def make(path: Path) -> None:
@@ -160,6 +179,12 @@ class Cases:
             "parquet-zstd": Case(
                 "10M Parquet rows, to zstd", lambda: self.against_polars_alone(self.flat(10 * MILLION, "parquet"))
             ),
+            "xlsx": Case(
+                "200,000 workbook rows, 128 MiB limit", lambda: self.against_polars(200_000, "xlsx", "--memory-limit", "128MiB")
+            ),
+            "avro": Case("1M Avro rows", lambda: self.against_polars(MILLION, "avro")),
+            "json-reject": Case("1M clean JSON rows, with rejects on", lambda: self.rejecting(self.flat(MILLION, "jsonl"))),
+            "csv-reject": Case("1M clean CSV rows, with rejects on", lambda: self.rejecting(self.flat(MILLION, "csv"))),
             "gzip": Case("1M flat JSON rows, gzipped", lambda: self.gzipped(self.flat(MILLION, "jsonl"))),
             "rows-10m": Case("10M flat JSON rows", lambda: [self.load(self.flat(10 * MILLION, "jsonl"))]),
             "columns-100": Case("50,000 JSON rows of 100 columns", lambda: self.wide(100)),

@@ -39,6 +39,10 @@ def read_with_polars(source: str) -> "polars.DataFrame":
 
     if source.endswith(".parquet"):
         frame = pl.read_parquet(source)
+    elif source.endswith(".avro"):
+        frame = pl.read_avro(source)
+    elif source.endswith(".xlsx"):
+        frame = pl.read_excel(source, engine="calamine").with_columns(pl.col("created_at").dt.replace_time_zone("UTC"))
     else:
         frame = pl.read_csv(source) if source.endswith(".csv") else pl.read_ndjson(source)
         frame = frame.with_columns(pl.col("created_at").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_zone="UTC"))

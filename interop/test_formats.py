@@ -51,7 +51,11 @@ def test_cell_types(silt, writer, from_1904):
     assert "skipped 1 row above the header" in silt("load", path).stdout
     [row] = stored(silt, "a")
     row["day"] = str(row["day"])
-    assert row == dict(zip(HEADER, CELLS, strict=True)) | {"day": "2024-02-29", "at": AT.replace(tzinfo=dt.UTC), "time": "13:05:59"}
+    assert row == dict(zip(HEADER, CELLS, strict=True)) | {
+        "day": "2024-02-29",
+        "at": AT.replace(tzinfo=dt.UTC),
+        "time": "13:05:59",
+    }
 
 
 def test_formulas_and_rich_text(silt):
@@ -70,14 +74,18 @@ def test_formulas_and_rich_text(silt):
     assert stored(silt, "more") == [{"x": 1}]
 
 
-def logical(base, name, **more):
-    return {"type": base, "logicalType": name, **more}
+def logical(base, kind, **more):
+    return {"type": base, "logicalType": kind, **more}
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "bzip2", "xz"])
 def test_avro_types(silt, codec):
     at, key = AT.replace(microsecond=123000, tzinfo=dt.UTC), uuid.UUID(int=7)
-    node = {"type": "record", "name": "Node", "fields": [{"name": "next", "type": ["null", "Node"]}, {"name": "n", "type": "int"}]}
+    node = {
+        "type": "record",
+        "name": "Node",
+        "fields": [{"name": "next", "type": ["null", "Node"]}, {"name": "n", "type": "int"}],
+    }
     wide = Decimal("-" + "9" * 40 + ".5")
     # Each has the type, what is written, and what is read.
     columns = {
@@ -96,7 +104,12 @@ def test_avro_types(silt, codec):
         "tags": ({"type": "map", "values": {"type": "array", "items": "float"}}, {"a": [1.5]}, [("a", [1.5])]),
         "node": (node, {"next": {"next": None, "n": 2}, "n": 1}, {"next": '{"next":null,"n":2}', "n": 1}),
     }
-    schema = {"type": "record", "name": "Row", "namespace": "x.y", "fields": [{"name": k, "type": v[0]} for k, v in columns.items()]}
+    schema = {
+        "type": "record",
+        "name": "Row",
+        "namespace": "x.y",
+        "fields": [{"name": k, "type": v[0]} for k, v in columns.items()],
+    }
     with (silt.folder / "a.avro").open("wb") as out:
         fastavro.writer(out, schema, [{k: v[1] for k, v in columns.items()}] * 300, codec=codec)
     silt("load", "a.avro")
