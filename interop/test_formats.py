@@ -160,3 +160,18 @@ def test_a_delta_folder_gives_its_live_rows(silt, path):
     silt("load", path, "-t", "copy")
     assert sorted((row["id"], row["day"]) for row in stored(silt, "copy")) == [(1, "01"), (3, "02")]
     assert "only some files of the Delta table" in silt("load", "in/t/day=01", "-t", "copy", code=2).stderr
+
+
+def test_tasks_take_tables_and_archives_whole(silt):
+    write_deltalake(silt.folder / "in/t", pa.table({"id": [1, 2, 3]}))
+    DeltaTable(silt.folder / "in/t").delete("id = 2")
+    with tarfile.open(silt.folder / "in/a.tar", "w") as archive:
+        archive.add(silt.write({"id": i} for i in range(4, 5000)), "a.jsonl")
+    silt.configure('[resources.copy]\nsource = "files"\npath = "in"\n')
+    tasks = silt("plan", "copy", "--tasks", 4).stdout
+    # A commit after the plan is left to the next load.
+    write_deltalake(silt.folder / "in/t", pa.table({"id": [0]}), mode="append")
+    for step in (["stage"], ["commit"]):
+        done = subprocess.run([silt.binary, *step], input=tasks, cwd=silt.folder, stdout=subprocess.PIPE, text=True, check=True)
+        tasks = done.stdout
+    assert sorted(row["id"] for row in stored(silt, "copy")) == [1, *range(3, 5000)]

@@ -30,6 +30,13 @@ type sheetReader struct {
 	last int
 
 	errors, uncalculated, merged places
+	columns                      []sheetColumn
+}
+
+// sheetColumn counts a column's cells of text, and those of any other type.
+type sheetColumn struct {
+	texts  places
+	others int64
 }
 
 type heldRow struct{ number, size int }
@@ -38,23 +45,26 @@ type heldRow struct{ number, size int }
 type places struct {
 	count int64
 	first string
+	row   int
 }
 
-func (p *places) add(describe func() string) {
+func (p *places) add(row int, describe func() string) {
 	if p.count++; p.count == 1 {
-		p.first = describe()
+		p.first, p.row = describe(), row
 	}
 }
 
 func (n *Normalizer) readSheet(ctx context.Context, name string, rows *xlsxread.Rows, o CSVOptions) error {
 	s := &sheetReader{rows: rows, options: o, limit: n.rowLimit}
 	var merges []func()
-	rows.OnZeroResult = func(column, row int) { s.uncalculated.add(func() string { return xlsxread.Reference(column, row) }) }
+	rows.OnZeroResult = func(column, row int) {
+		s.uncalculated.add(row, func() string { return xlsxread.Reference(column, row) })
+	}
 	top := -1
 	rows.OnMerge = func(ref string, lastRow int) {
 		count := func() {
 			if lastRow >= top {
-				s.merged.add(func() string { return ref })
+				s.merged.add(lastRow, func() string { return ref })
 			}
 		}
 		// A short sheet ends before its header is known.
@@ -78,19 +88,32 @@ func (n *Normalizer) readSheet(ctx context.Context, name string, rows *xlsxread.
 		return nil
 	}
 	format := sheetFormat{n.distinctNames(name, headers)}
+	s.columns = make([]sheetColumn, len(headers))
 	if err := n.feed(ctx, s, format, segment{name: name, newline: endOfRow, line: top, header: format.names}); err != nil {
 		return err
 	}
-	if p := s.errors; p.count > 0 {
+	n.warnOfCells(name, s)
+	return nil
+}
+
+func (n *Normalizer) warnOfCells(name string, s *sheetReader) {
+	loaded := func(p places) bool {
+		return p.count > 0 && (s.options.SkipFooter == 0 || p.row <= s.last-s.options.SkipFooter)
+	}
+	// A total, or a row of units, shows as a little text in a column of numbers.
+	if i := slices.IndexFunc(s.columns, func(c sheetColumn) bool { return loaded(c.texts) && c.texts.count < c.others }); i >= 0 {
+		n.warn("%s: a column of numbers or dates also has text, such as %s; if that is no data, set csv_skip_footer, csv_null or csv_header",
+			name, s.columns[i].texts.first)
+	}
+	if p := s.errors; loaded(p) {
 		n.warn("%s: %s with an error became null, such as %s; list the error in csv_null if that is right", name, units.Count(p.count, "cell"), p.first)
 	}
-	if p := s.uncalculated; p.count > 0 {
+	if p := s.uncalculated; loaded(p) {
 		n.warn("%s: %s never calculated became null or 0, such as %s; open and save the workbook with Excel", name, units.Count(p.count, "formula"), p.first)
 	}
-	if p := s.merged; p.count > 0 {
+	if p := s.merged; loaded(p) {
 		n.warn("%s has %s of merged cells, such as %s; only the first cell of a range has its value", name, units.Count(p.count, "range"), p.first)
 	}
-	return nil
 }
 
 func isBlank(c xlsxread.Cell) bool {
@@ -215,13 +238,17 @@ func (s *sheetReader) appendRow(row xlsxread.Row) {
 		switch {
 		case slices.ContainsFunc(s.options.Null, func(null string) bool { return null == string(bytes.TrimSpace(c.Value)) }):
 		case c.Kind == xlsxread.Text:
-			s.text = appendQuoted(s.text, c.Value)
+			if s.text = appendQuoted(s.text, c.Value); c.Column < len(s.columns) && !isBlank(c) {
+				s.columns[c.Column].texts.add(row.Number, func() string { return fmt.Sprintf("%.40q in %s", c.Value, xlsxread.Reference(c.Column, row.Number)) })
+			}
 		case c.Kind == xlsxread.Error:
-			s.errors.add(func() string { return fmt.Sprintf("%.20s in %s", c.Value, xlsxread.Reference(c.Column, row.Number)) })
+			s.errors.add(row.Number, func() string { return fmt.Sprintf("%.20s in %s", c.Value, xlsxread.Reference(c.Column, row.Number)) })
 		case c.Kind == xlsxread.Uncalculated:
-			s.uncalculated.add(func() string { return xlsxread.Reference(c.Column, row.Number) })
+			s.uncalculated.add(row.Number, func() string { return xlsxread.Reference(c.Column, row.Number) })
 		default:
-			s.text = append(s.text, c.Value...)
+			if s.text = append(s.text, c.Value...); c.Column < len(s.columns) {
+				s.columns[c.Column].others++
+			}
 		}
 	}
 	if len(s.text) == start {
