@@ -2,6 +2,7 @@ package files
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/extract"
@@ -37,7 +38,8 @@ func formatOptions(run *extract.Request) (fileformat.Options, error) {
 		Members: s.String("archive_members"), Sheet: s.String("sheet"), Selector: s.String("data_selector"),
 		CSV: normalize.CSVOptions{
 			Delimiter: s.String("csv_delimiter"), Encoding: s.String("csv_encoding"), Decimal: s.String("csv_decimal"),
-			DateOrder: s.String("csv_date_order"),
+			DateOrder: s.String("csv_date_order"), Quote: s.String("csv_quote"), Escape: s.String("csv_escape"),
+			Comment: s.String("csv_comment"), Null: s.Names("csv_null"), Reject: strings.EqualFold(s.String("on_bad_row"), "reject"),
 		},
 	}
 	if header := s.String("csv_header"); header == "none" || header == "false" {
@@ -46,6 +48,12 @@ func formatOptions(run *extract.Request) (fileformat.Options, error) {
 		options.CSV.Header = line
 	} else if header != "" {
 		s.Fail("csv_header", "%q is not a line number or none", header)
+	}
+	if footer := s.String("csv_skip_footer"); footer != "" {
+		var err error
+		if options.CSV.SkipFooter, err = strconv.Atoi(footer); err != nil {
+			s.Fail("csv_skip_footer", "%q is not a number of lines", footer)
+		}
 	}
 	if err := s.Err(); err != nil {
 		return options, err

@@ -20,6 +20,9 @@ const (
 	TypeChanges = "delta.typeChanges"
 	// Transform is silt's own key, on a partition column that is derived from another.
 	Transform = "silt.partitionTransform"
+	// Header and Dates are silt's too: the header that a column belongs to, and how it spells the dates of CSV.
+	Header = "silt.header"
+	Dates  = "silt.dates"
 	// FieldID is Arrow's key for a Parquet field id. It is never logged.
 	FieldID = "PARQUET:field_id"
 

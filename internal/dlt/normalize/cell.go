@@ -16,7 +16,7 @@ type cell struct {
 	row       int32
 	kind      cellKind
 	style     csvscan.Style
-	nanos     int16
+	nanos     int16 // of a time, or the escapes of a CSV field
 	off, size uint32
 }
 
@@ -53,6 +53,14 @@ func timeCell(row int32, micros int64, nanos int16) cell {
 	c := wordCell(row, goTime, uint64(micros))
 	c.nanos = nanos
 	return c
+}
+
+func (c *cell) setEscapes(e csvscan.Escapes) {
+	c.kind, c.nanos = csvEscaped, int16(e.Quote)<<8|int16(e.Escape)
+}
+
+func (c cell) escapes() csvscan.Escapes {
+	return csvscan.Escapes{Quote: byte(c.nanos >> 8), Escape: byte(c.nanos)}
 }
 
 func (c cell) word() int64             { return int64(c.off)<<32 | int64(c.size) }
@@ -100,7 +108,7 @@ func (r *cellReader) value(c cell) cast.Value {
 		r.scratch = jsonscan.Unescape(r.scratch[:0], c.bytes(r.buf))
 		return cast.Value{Kind: cast.Text, Bytes: r.scratch}
 	case csvEscaped:
-		r.scratch = csvscan.Unescape(r.scratch[:0], c.bytes(r.buf))
+		r.scratch = c.escapes().Unescape(r.scratch[:0], c.bytes(r.buf))
 		return cast.Value{Kind: cast.Text, Bytes: r.scratch}
 	case jsonNested:
 		return cast.Value{Kind: cast.JSON, Bytes: c.bytes(r.buf)}
@@ -145,9 +153,10 @@ func (r *cellReader) class(c cell, times bool) class {
 		if _, _, ok := cast.ParseTimestamp(r.value(c).Bytes); ok && times {
 			return classTimestamp
 		}
-	case csvField:
-		v, _ := r.standard(c)
-		return fieldClass(v.Bytes, times)
+	case csvField, csvEscaped:
+		if v, reading := r.standard(c); reading != csvscan.Foreign && c.style&csvscan.OtherMark == 0 {
+			return fieldClass(v.Bytes, times)
+		}
 	case jsonNested:
 		return classJSON
 	case goBytes:

@@ -94,7 +94,7 @@ func (b *tableBuilder) convert(d *draft) error {
 		plainField := c.kind == csvField && !c.style.IsDate()
 		switch id {
 		case arrow.STRING:
-			if c.kind == jsonString || c.kind == goText || plainField {
+			if c.kind == jsonString || c.kind == goText || c.kind == csvField && !col.holdsDates(c.style) {
 				out.AppendBytes(c.bytes(buf))
 				continue
 			}
@@ -109,7 +109,7 @@ func (b *tableBuilder) convert(d *draft) error {
 				continue
 			}
 		case arrow.FLOAT64:
-			if c.kind <= jsonNumber || plainField && c.style <= csvscan.DecimalPoint {
+			if c.kind <= jsonNumber || plainField && c.style <= csvscan.DecimalPoint && !col.key {
 				if f, ok := cast.ParseFloat(c.bytes(buf)); ok {
 					out.AppendWord(int64(math.Float64bits(f)))
 					continue
@@ -156,7 +156,7 @@ func (b *tableBuilder) appendCell(out *cast.Builder, col *column, c cell) error 
 	isText := col.typ.ID() == arrow.STRING
 	v := b.value(c)
 	// Text stays as it was written, except that a column of dates has one spelling.
-	if c.fromCSV() && (!isText || col.hint.Time || c.style.IsDate() && col.hint.Type == nil && !col.variant) {
+	if c.fromCSV() && (!isText || col.hint.Time || col.holdsDates(c.style)) {
 		standard, reading := b.standard(c)
 		switch {
 		case reading == csvscan.Ambiguous:
@@ -165,6 +165,9 @@ func (b *tableBuilder) appendCell(out *cast.Builder, col *column, c cell) error 
 			return b.misfit(col, c, classText)
 		case reading != csvscan.Foreign:
 			v = standard
+			if isText || col.key {
+				b.checkSpelling(col, v)
+			}
 		}
 	}
 	switch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/silt/silt/internal/base/fault"
@@ -29,17 +30,21 @@ func (n *Normalizer) ReadCSV(ctx context.Context, name string, r io.Reader, o CS
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	r, o.Reject = csvscan.WithoutFooter(r, o.SkipFooter, n.rowLimit), n.opts.Reject
 	layout, whole, err := n.readLayout(name, r, o)
+	if err == nil && layout.Names == nil && o.SkipFooter > 0 {
+		n.warn("%s: csv_skip_footer leaves nothing of it, not even a header", name)
+	}
 	if err != nil || layout.Names == nil {
 		return err
 	}
-	at := segment{name: name, newline: layout.Newline, header: layout.Names}
+	at := segment{name: name, newline: layout.Newline}
 	at.advance(n.sample[:layout.Body])
 	body := io.Reader(bytes.NewReader(n.sample[layout.Body:]))
 	if !whole {
 		body = io.MultiReader(body, r)
 	}
-	return n.feed(ctx, body, &csvFormat{layout}, at)
+	return n.readRows(ctx, body, layout, o, at, true)
 }
 
 func (n *Normalizer) warnOfEncoding(name string) {
@@ -52,8 +57,13 @@ func (n *Normalizer) readLayout(name string, r io.Reader, o CSVOptions) (csvscan
 	if err := n.checkLayout(name, layout, err); err != nil {
 		return layout, whole, err
 	}
-	if layout.Names != nil {
-		layout.Names = n.distinctNames(name, layout.Names)
+	if layout.Names == nil {
+		return layout, whole, nil
+	}
+	layout.Names = n.distinctNames(name, layout.Names)
+	if i := slices.IndexFunc(layout.Styles, func(s csvscan.Style) bool { return s&csvscan.OtherMark != 0 }); i >= 0 {
+		n.warn("%s: %q has numbers with another decimal mark than the rest of the file, which are text unless their column "+
+			"holds numbers already; set csv_decimal, or hint the column", name, layout.Names[i])
 	}
 	return layout, whole, nil
 }
@@ -62,7 +72,7 @@ func (n *Normalizer) checkLayout(name string, layout csvscan.Layout, err error) 
 	at := segment{name: name, newline: layout.Newline}
 	if syntax, ok := errors.AsType[*csvscan.Error](err); ok {
 		at.advance(n.sample[:syntax.Offset])
-		return fault.Dataf("%s: line %d, column %d: %s", name, at.line+1, at.column+1, syntax.Problem)
+		return fault.Dataf("%s: line %d, column %d: %s", name, at.line+1, at.column+1, syntax.Error())
 	}
 	switch {
 	case err != nil:
@@ -89,76 +99,47 @@ func (n *Normalizer) detectLayout(r io.Reader, o CSVOptions) (layout csvscan.Lay
 			return layout, whole, err
 		}
 		if want >= minRowLimit {
-			return layout, whole, fault.Dataf("no header ends within the limit of %d MiB; look for a quote that is never closed", minRowLimit>>20)
+			return layout, whole, fault.Dataf("no header ends within the limit of %d MiB; look for a quote that is never closed, or set csv_quote", minRowLimit>>20)
 		}
 	}
 }
 
-type csvFormat struct{ csvscan.Layout }
-
-func (f *csvFormat) cut(b []byte) int                    { return csvscan.Cut(b, f.Delimiter) }
-func (f *csvFormat) parser() func(*tape, *segment) error { return f.parse }
-
-func (f *csvFormat) parse(t *tape, s *segment) error {
-	b := t.buf[:s.to]
-	if s.overlong {
-		return t.rowTooLong(s, s.from, "look for a quote that is never closed")
+// readRows reads the records of r. endsFile says that the last of them is the file's.
+func (n *Normalizer) readRows(ctx context.Context, r io.Reader, layout csvscan.Layout, o CSVOptions, at segment, endsFile bool) error {
+	at.newline, at.header = layout.Newline, layout.Names
+	tail := &tailReader{r: r}
+	format := &csvFormat{Layout: layout, name: at.name, options: o, rowLimit: n.rowLimit, warn: n.warn}
+	if err := n.feed(ctx, tail, format, at); err != nil {
+		return err
 	}
-	if !utf8.Valid(b[s.from:]) {
-		return fault.Dataf("%s: the text is not valid UTF-8; set csv_encoding to the file's encoding", t.place(s, s.from+validPrefix(b[s.from:])))
-	}
-	nodes := make([]*node, len(f.Names))
-	for i, name := range f.Names {
-		var err error
-		if nodes[i], err = t.field(t.root, name); err != nil {
-			return fmt.Errorf("%s: %w", s.name, err)
-		}
-		t.use(nodes[i])
-	}
-	var fields []csvscan.Field
-	for i, next := s.from, 0; i < len(b); i = next {
-		var bad *csvscan.Error
-		if fields, next, bad = csvscan.Record(fields[:0], b, i, f.Delimiter); bad != nil {
-			return fault.Dataf("%s: %s", t.place(s, bad.Offset), bad.Problem)
-		}
-		switch filled := csvscan.Filled(fields, b); {
-		case filled == 0 && len(nodes) == 1 && len(fields) == 1 && fields[0].Quoted:
-			// Python writes "" so that a row with one empty field is not an empty line.
-		case filled == 0:
-			continue
-		case filled > len(nodes):
-			return fault.Dataf("%s: the row has %d fields, and the header %d; quote fields that hold %q, or set csv_delimiter or csv_header",
-				t.place(s, fields[len(nodes)].From), filled, len(nodes), f.Delimiter)
-		case len(fields) < f.Required:
-			return fault.Dataf("%s: the row has %s, and the header %d; if it was not cut short, set csv_delimiter or csv_header",
-				t.place(s, fields[len(fields)-1].To), units.Count(int64(len(fields)), "field"), f.Required)
-		}
-		row := int32(len(t.spans))
-		for j, field := range fields[:min(len(fields), len(nodes))] {
-			c := cell{row: row, kind: csvField, style: f.Styles[j], off: uint32(field.From), size: uint32(field.To - field.From)}
-			switch {
-			case field.Escaped:
-				c.kind = csvEscaped
-			case c.size == 0 && field.Quoted && j < f.Required:
-				c.kind = csvEmpty
-			case c.size == 0 || j >= f.Required && field.Blank(b):
-				t.putNull(nodes[j], row)
-				continue
-			}
-			nodes[j].cells = append(nodes[j].cells, c)
-		}
-		t.spans = append(t.spans, span{uint32(i), uint32(next)})
+	if endsFile && layout.EndsInFooter(tail.lines()) {
+		n.warn("%s: the last row looks like a total or a remark, and was loaded; set csv_skip_footer to %d to leave it out", at.name, o.SkipFooter+1)
 	}
 	return nil
 }
 
-func validPrefix(b []byte) (n int) {
-	for n < len(b) {
-		r, size := utf8.DecodeRune(b[n:])
-		if r == utf8.RuneError && size == 1 {
-			break
-		}
-		n += size
+// tailReader remembers the end of what has been read.
+type tailReader struct {
+	r    io.Reader
+	tail []byte
+}
+
+const tailBytes = 16 << 10
+
+func (t *tailReader) Read(p []byte) (int, error) {
+	n, err := t.r.Read(p)
+	if t.tail = append(t.tail, p[max(n-2*tailBytes, 0):n]...); len(t.tail) >= 2*tailBytes {
+		t.tail = append(t.tail[:0], t.tail[len(t.tail)-tailBytes:]...)
 	}
-	return n
+	return n, err
+}
+
+// lines leaves out the first line if its start may be gone.
+func (t *tailReader) lines() []byte {
+	if len(t.tail) < tailBytes {
+		return t.tail
+	} else if i := bytes.IndexAny(t.tail, "\r\n"); i >= 0 {
+		return t.tail[i:]
+	}
+	return nil
 }

@@ -10,10 +10,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/silt/silt/internal/format/charset"
+	"github.com/silt/silt/internal/format/csvscan"
 )
 
-// CSVRows opens some whole records of a file, and names them. lineEnds counts the bytes \r and \n before its first row.
-type CSVRows func(delimiter byte, lineEnds int) (name string, rows io.Reader, err error)
+// CSVRows opens some whole records of a file, and names them. lineEnds counts the bytes \r and \n before its first row,
+// and last says that they end the file.
+type CSVRows func(d csvscan.Dialect, lineEnds int) (name string, rows io.Reader, last bool, err error)
 
 // ReadCSVPart reads some records of a file whose encoding extends ASCII. Its layout comes from head, which starts where it does.
 func (n *Normalizer) ReadCSVPart(ctx context.Context, name string, head io.Reader, open CSVRows, o CSVOptions) error {
@@ -21,6 +23,7 @@ func (n *Normalizer) ReadCSVPart(ctx context.Context, name string, head io.Reade
 		return err
 	}
 	assumed := false
+	o.Reject = n.opts.Reject
 	head, err := charset.Decode(head, o.Encoding, func() {
 		assumed = true
 		n.warnOfEncoding(name)
@@ -38,7 +41,7 @@ func (n *Normalizer) ReadCSVPart(ctx context.Context, name string, head io.Reade
 		o.Encoding = "utf-8"
 	}
 	above := n.sample[:layout.Body]
-	partName, rows, err := open(layout.Delimiter, bytes.Count(above, []byte{'\n'})+bytes.Count(above, []byte{'\r'}))
+	partName, rows, last, err := open(layout.Dialect, bytes.Count(above, []byte{'\n'})+bytes.Count(above, []byte{'\r'}))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -47,5 +50,5 @@ func (n *Normalizer) ReadCSVPart(ctx context.Context, name string, head io.Reade
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	return n.feed(ctx, rows, &csvFormat{layout}, segment{name: partName, newline: layout.Newline, line: -1, header: layout.Names})
+	return n.readRows(ctx, rows, layout, o, segment{name: partName, line: -1}, last)
 }

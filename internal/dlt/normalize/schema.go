@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/jsonscan"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/dlt/naming"
 )
 
@@ -19,6 +21,8 @@ type schema struct {
 	opts *Options
 	// callbacks is held while the caller's code runs.
 	callbacks sync.Mutex
+	// warn is set with the first header.
+	warn func(format string, args ...any)
 
 	mu     sync.Mutex // guards tables, and each table's added
 	tables map[string]*table
@@ -43,6 +47,8 @@ type table struct {
 	byHint   map[string]*column
 	// pinned has the types that new columns must take, by their names in lower case.
 	pinned map[string]arrow.Field
+	// headers is guarded as added is.
+	headers headerBook
 	// system lists the _dlt_ columns that are filled here.
 	system []*column
 	// lastSchema is that of the latest batch.
@@ -78,6 +84,11 @@ type column struct {
 	late bool
 	// claimedBy is the normalised name of the first key to be stored here.
 	claimedBy string
+	// dates is datesAsWritten or datesInISO, once a column of text has met CSV.
+	dates   string
+	doubted atomic.Bool
+	// records is the metadata of a new column.
+	records atomic.Pointer[arrow.Metadata]
 }
 
 // names holds the spellings of one key.
@@ -94,8 +105,24 @@ func (c *column) required() bool { return c.key || c.hint.NotNull }
 func (c *column) declared() bool { return c.required() || c.hint.Type != nil }
 
 func (c *column) field() arrow.Field {
-	return arrow.Field{Name: c.name, Type: c.typ, Nullable: !c.primary && !c.hint.NotNull && c.system == ""}
+	f := arrow.Field{Name: c.name, Type: c.typ, Nullable: !c.primary && !c.hint.NotNull && c.system == ""}
+	if records := c.records.Load(); records != nil {
+		f.Metadata = *records
+	}
+	return f
 }
+
+// record has a new column keep something for later loads.
+func (c *column) record(key, text string) {
+	var f arrow.Field
+	if records := c.records.Load(); records != nil {
+		f.Metadata = *records
+	}
+	f = deltaschema.WithMeta(f, key, string(jsonscan.Quote(nil, text)))
+	c.records.Store(&f.Metadata)
+}
+
+func (c *column) isStored() bool { return c != nil && c.exists }
 
 func tooManyColumns(t *table) error {
 	return fault.Dataf("the table %s would have more than the limit of %d columns; if keys hold data, "+
@@ -121,7 +148,7 @@ func (s *schema) table(path, parent string) (*table, error) {
 			system = slices.Insert(system, 0, ColumnRootID)
 		}
 	}
-	t.pinned = s.opts.Pins.of(t.name)
+	t.pinned, t.headers.table = s.opts.Pins.of(t.name), t
 	if s.opts.Existing != nil {
 		s.callbacks.Lock()
 		existing, err := s.opts.Existing(t.name, parent)
@@ -130,7 +157,9 @@ func (s *schema) table(path, parent string) (*table, error) {
 			return nil, err
 		}
 		t.adopt(existing)
+		t.headers.learn(existing)
 	}
+	t.headers.learn(s.opts.Pins[t.name])
 	if parent != "" && !s.opts.RootIDs && t.folded[ColumnRootID] != nil {
 		system = append(system, ColumnRootID)
 	}
@@ -158,6 +187,7 @@ func (t *table) adopt(existing *arrow.Schema) {
 	t.exact, t.folded, t.normalised = map[string]*column{}, map[string]*column{}, map[string]*column{}
 	for _, f := range slices.Backward(existing.Fields()) {
 		c := &column{name: f.Name, typ: f.Type, exists: true, variant: variantType(f.Name) != nil}
+		c.dates, _ = deltaschema.Meta(f, deltaschema.Dates)
 		t.exact[f.Name], t.folded[strings.ToLower(f.Name)] = c, c
 		if !t.direct {
 			t.normalised[naming.Normalize(f.Name)] = c
@@ -181,6 +211,9 @@ func (t *table) declare(o *Options) {
 			c.hint = hint
 			if hint.Type == nil && (hint.JSON || hint.Time) {
 				c.hint.Type = textType
+			}
+			if c.hint.Type != nil {
+				c.dates = datesAsWritten
 			}
 			if !c.exists && c.hint.Type != nil {
 				c.typ = c.hint.Type
@@ -211,7 +244,15 @@ func (t *table) named(name string) *column {
 	}
 	if t.added[key] == nil {
 		typ := variantType(name)
-		t.added[key] = &column{name: cmp.Or(t.pinned[key].Name, name), typ: cmp.Or(typ, t.pinned[key].Type), variant: typ != nil}
+		pin := t.pinned[key]
+		c := &column{name: cmp.Or(pin.Name, name), typ: cmp.Or(typ, pin.Type), variant: typ != nil}
+		if c.dates, _ = deltaschema.Meta(pin, deltaschema.Dates); c.dates != "" {
+			c.record(deltaschema.Dates, c.dates)
+		}
+		if header, pinned := deltaschema.Meta(pin, deltaschema.Header); pinned || t.headers.recorded[key] != "" {
+			c.record(deltaschema.Header, cmp.Or(header, t.headers.recorded[key]))
+		}
+		t.added[key] = c
 	}
 	return t.added[key]
 }

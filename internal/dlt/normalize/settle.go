@@ -38,7 +38,11 @@ func (s *schema) settle(tapes []*tape) error {
 	}
 	for c, e := range undecided {
 		c.typ, c.late = e.decide(), e.seen == 0 && !e.blanks
+		if c.key && e.fromCSV && c.typ == doubleType {
+			c.typ = textType // 1.1 and 1.10 are two keys.
+		}
 	}
+	s.settleSpellings(tapes)
 	return nil
 }
 

@@ -77,23 +77,39 @@ func (e *evidence) holdsDates() bool {
 	return e.dates > 0 && 2*(e.dates+e.isoDates) >= e.others+e.integers
 }
 
-// chooseStyles goes by the settings, else by the column's own values, else by those of the other columns.
-func chooseStyles(b []byte, whole bool, l Layout, o Options) []Style {
+func (e *evidence) holdsNumbers() bool {
+	return !e.holdsDates() && 2*(e.numbers+e.integers) >= e.others+e.integers
+}
+
+// gather looks at the good rows of a sample.
+func (l *Layout) gather(b []byte, whole bool, o Options) []evidence {
 	if !whole {
-		b = b[:l.Body+Cut(b[l.Body:], l.Delimiter)]
+		b = l.wholeRecords(b, l.Body, o.Reject)
 	}
-	columns := make([]evidence, len(l.Names))
+	columns := make([]evidence, l.Width)
 	var fields []Field
 	space := make([]byte, 256)
 	for i := l.Body; i < len(b); {
-		var err *Error
-		if fields, i, err = Record(fields[:0], b, i, l.Delimiter); err != nil {
-			break
-		}
-		for j, f := range fields[:min(len(fields), len(columns))] {
-			columns[j].add(bytes.TrimSpace(b[f.From:f.To]), space)
+		var bad *Error
+		if fields, i, bad = l.Record(fields[:0], b, i); bad != nil {
+			damage, _ := l.Spoils(b, bad, i, true)
+			i = damage.End
+		} else if l.Fits(fields, b) {
+			for j, f := range fields[:min(len(fields), len(columns))] {
+				if len(o.Null) == 0 || !f.IsOneOf(o.Null, b) {
+					columns[j].add(f.text(b), space)
+				}
+			}
 		}
 	}
+	return columns
+}
+
+// chooseStyles goes by the settings, else by the column's own values, else by those of the other columns.
+func (l *Layout) chooseStyles(b []byte, whole bool, o Options) {
+	columns := l.gather(b, whole, o)
+	const footerRows = 3
+	l.numbered = columns[0].others <= footerRows && columns[0].integers > columns[0].others
 	var marks votes
 	// 13.02.2026 says nothing about 01/02/2026.
 	orders := map[byte]votes{}
@@ -101,18 +117,18 @@ func chooseStyles(b []byte, whole bool, l Layout, o Options) []Style {
 		if e.holdsDates() {
 			order := orders[e.separator]
 			orders[e.separator] = votes{first: order.first + e.order.first, second: order.second + e.order.second}
-		} else if 2*(e.numbers+e.integers) >= e.others+e.integers {
+		} else if e.holdsNumbers() {
 			marks.first, marks.second = marks.first+e.marks.first, marks.second+e.marks.second
 		}
 	}
 	styles := make([]Style, len(columns))
 	for i, e := range columns {
-		switch {
-		case e.holdsDates() && strings.EqualFold(o.DateOrder, "dmy"):
+		switch dates := e.holdsDates() || e.dates > 0 && e.numbers+e.integers == 0; {
+		case dates && strings.EqualFold(o.DateOrder, "dmy"):
 			styles[i] = DayFirst
-		case e.holdsDates() && strings.EqualFold(o.DateOrder, "mdy"):
+		case dates && strings.EqualFold(o.DateOrder, "mdy"):
 			styles[i] = MonthFirst
-		case e.holdsDates():
+		case dates:
 			styles[i] = e.order.choose(DayFirst, MonthFirst, orders[e.separator].choose(DayFirst, MonthFirst, UnknownOrder))
 		case o.Decimal == ".":
 			styles[i] = DecimalPoint
@@ -127,7 +143,15 @@ func chooseStyles(b []byte, whole bool, l Layout, o Options) []Style {
 				unknown = UnknownMark
 			}
 			styles[i] = e.marks.choose(DecimalPoint, DecimalComma, marks.choose(DecimalPoint, DecimalComma, unknown))
+			// A file has one decimal mark. Where its numbers show two, the delimiter tells which.
+			others := e.marks.second
+			if l.Delimiter == ';' {
+				others = e.marks.first
+			}
+			if marks.first > 0 && marks.second > 0 && others > 0 && e.holdsNumbers() {
+				styles[i] |= OtherMark
+			}
 		}
 	}
-	return styles
+	l.Styles = styles
 }

@@ -2,6 +2,7 @@ package csvscan
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -10,33 +11,19 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 )
 
-// Options are the user's settings, all optional.
-type Options struct {
-	Delimiter, Encoding, Decimal string
-	// DateOrder is dmy or mdy.
-	DateOrder string
-	// Header is the line that holds the header: 0 to detect it, and -1 if there is none.
-	Header int
-	// SkipFooter is the number of lines to leave out at the end.
-	SkipFooter int
-	// Null lists the unquoted fields that mean null.
-	Null []string
-	// Tabs says that the file's name suggests tabs, which settles a doubt about the delimiter.
-	Tabs bool
-}
-
 // Layout is how one file was written.
 type Layout struct {
-	Delimiter, Newline byte
+	Shape
+	Newline byte
 	// Names holds the header's fields, which may be blank or repeated.
 	Names  []string
 	Styles []Style
-	// Required is the number of fields that each row must have.
-	Required int
 	// Body is the offset of the first row.
 	Body int
 	// Titles counts the rows above the header that were skipped unasked.
 	Titles int
+	// numbered says that the first column holds integers.
+	numbered bool
 }
 
 // layoutRows is the number of rows that decide the delimiter and the header.
@@ -47,32 +34,8 @@ type record struct {
 	from, to   int
 	filled     int
 	afterBlank bool
-}
-
-var delimiterNames = map[string]string{"tab": "\t", `\t`: "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-
-// Check reports a setting that has no meaning.
-func (o Options) Check() error {
-	switch d := o.delimiter(); {
-	case d != "" && !usable(d):
-		return fault.Configf(`csv_delimiter: %q is not one punctuation character or "tab"`, o.Delimiter)
-	case o.Decimal != "" && o.Decimal != "." && o.Decimal != ",":
-		return fault.Configf(`csv_decimal: %q is neither "." nor ","`, o.Decimal)
-	case o.DateOrder != "" && !strings.EqualFold(o.DateOrder, "dmy") && !strings.EqualFold(o.DateOrder, "mdy"):
-		return fault.Configf("csv_date_order: %q is neither dmy nor mdy", o.DateOrder)
-	case o.Header < -1:
-		return fault.Configf("csv_header: %d is not a line number", o.Header)
-	}
-	return nil
-}
-
-func usable(d string) bool { return len(d) == 1 && d[0] < 0x80 && !strings.Contains("\"\r\n", d) }
-
-func (o Options) delimiter() string {
-	if d, ok := delimiterNames[strings.ToLower(o.Delimiter)]; ok {
-		return d
-	}
-	return o.Delimiter
+	// afterBad is the fault of an earlier record that was passed over.
+	afterBad *Error
 }
 
 // Detect works out the layout from the start of a file, or from all of it if whole is set.
@@ -82,7 +45,7 @@ func Detect(sample []byte, whole bool, o Options) (Layout, error) {
 	if bytes.Count(sample, []byte{'\r'}) > 2*bytes.Count(sample, []byte{'\n'}) {
 		l.Newline = '\r'
 	}
-	if bytes.IndexByte(sample[:min(len(sample), 512)], 0) >= 0 {
+	if isBinary(sample[:min(len(sample), 512)], o.Reject) {
 		return l, fault.Dataf("the file is not text, or its encoding is unusual; set file_format or csv_encoding")
 	}
 	start, delimiter := 0, o.delimiter()
@@ -107,8 +70,8 @@ func Detect(sample []byte, whole bool, o Options) (Layout, error) {
 			return l, err
 		}
 	}
-	l.Delimiter = delimiter[0]
-	rows, bad := readRecords(sample, start, whole, l.Delimiter)
+	l.Dialect = o.dialect(delimiter[0])
+	rows, bad := readRecords(sample, start, whole, l.Dialect, o)
 	if len(rows) == 0 && bad != nil {
 		return l, bad
 	} else if len(rows) == 0 {
@@ -116,24 +79,34 @@ func Detect(sample []byte, whole bool, o Options) (Layout, error) {
 	}
 	if o.Header == 0 {
 		var err error
-		if l.Titles, err = findHeader(sample, rows); err != nil {
+		if l.Titles, err = findHeader(sample, rows, o); err != nil {
 			return l, err
 		}
 	}
 	header := rows[l.Titles]
+	if header.afterBad != nil {
+		return l, header.afterBad
+	}
+	l.Width = len(header.fields)
 	l.Names, l.Required, l.Body = make([]string, len(header.fields)), header.filled, header.from
 	if o.Header >= 0 {
 		l.Body = header.to
 		for i, f := range header.fields {
 			name := sample[f.From:f.To]
 			if f.Escaped {
-				name = Unescape(nil, name)
+				name = l.In(f).Unescape(nil, name)
 			}
 			l.Names[i] = string(bytes.TrimSpace(bytes.TrimPrefix(name, []byte("\ufeff"))))
 		}
 	}
-	l.Styles = chooseStyles(sample, whole, l, o)
+	l.chooseStyles(sample, whole, o)
 	return l, nil
+}
+
+// isBinary looks for zero bytes, which one bad row may have.
+func isBinary(b []byte, reject bool) bool {
+	zero := bytes.IndexByte(b, 0)
+	return zero >= 0 && (!reject || zero < lineEnd(b, 0) || bytes.IndexByte(b[lineEnd(b, zero):], 0) >= 0)
 }
 
 func lineEnd(b []byte, i int) int {
@@ -151,27 +124,46 @@ func lineEnd(b []byte, i int) int {
 func sepLine(b []byte) (delimiter string, end int) {
 	end = lineEnd(b, 0)
 	line := strings.Trim(string(b[:min(end, 4096)]), "\"\r\n")
-	if len(line) < 5 || !strings.EqualFold(line[:4], "sep=") || !usable(line[4:5]) || strings.Trim(line[5:], line[4:5]+" ") != "" {
+	if len(line) < 5 || !strings.EqualFold(line[:4], "sep=") || !usable(line[4:5]) || line[4] == '"' || strings.Trim(line[5:], line[4:5]+" ") != "" {
 		return "", 0
 	}
 	return line[4:5], end
 }
 
-// readRecords returns the first records that are not blank, and the error that stopped it.
-func readRecords(b []byte, i int, whole bool, delimiter byte) (rows []record, _ *Error) {
-	if !whole {
-		b = b[:i+Cut(b[i:], delimiter)]
+// wholeRecords returns the start of a file without the record that it ends in.
+func (s *Shape) wholeRecords(b []byte, from int, reject bool) []byte {
+	if !reject {
+		return b[:from+s.Cut(b[from:])]
 	}
+	end, _ := s.CutPast(b[from:], len(b)/4)
+	return b[:from+end]
+}
+
+// readRecords returns the first records that are not blank, and the error that stopped it.
+func readRecords(b []byte, i int, whole bool, d Dialect, o Options) (rows []record, _ *Error) {
+	anyRow := Shape{Dialect: d, Width: maxFields}
+	if !whole {
+		b = anyRow.wholeRecords(b, i, o.Reject)
+	}
+	// The line that csv_header names is the header, even if it starts as a comment does.
+	if o.Header > 0 && d.isComment(b, i) {
+		i += len(d.Comment)
+	}
+	var passed *Error
 	for blank := false; i < len(b) && len(rows) < layoutRows; {
-		fields, next, err := Record(nil, b, i, delimiter)
-		if err != nil {
+		fields, next, err := d.Record(nil, b, i)
+		if err != nil && (!o.Reject || len(rows) == 0) {
 			return rows, err
+		} else if err != nil {
+			damage, _ := anyRow.Spoils(b, err, next, true)
+			i, passed = damage.End, cmp.Or(passed, err)
+			continue
 		}
 		filled := Filled(fields, b)
 		if filled > 0 {
-			rows = append(rows, record{fields, i, next, filled, blank})
+			rows = append(rows, record{fields, i, next, filled, blank, passed})
 		}
-		i, blank = next, filled == 0
+		i, blank = next, filled == 0 && (blank || len(fields) > 0)
 	}
 	return rows, nil
 }
@@ -197,13 +189,13 @@ func chooseDelimiter(b []byte, start int, whole bool, o Options) (string, error)
 	}
 	bestScore, bestWidth := 0, 0
 	for _, d := range []string{"\t", ",", ";", "|"} {
-		if !bytes.Contains(b[start:], []byte(d)) {
+		if !bytes.Contains(b[start:], []byte(d)) || d == o.quote() || d == o.escape() {
 			continue
 		}
-		rows, _ := readRecords(b, start, whole, d[0])
+		rows, _ := readRecords(b, start, whole, o.dialect(d[0]), o)
 		titles := 0
 		if o.Header == 0 && len(rows) > 0 {
-			titles, _ = findHeader(b, rows)
+			titles, _ = findHeader(b, rows, o)
 		}
 		if rows = rows[titles:]; len(rows) == 0 || len(rows[0].fields) < 2 {
 			continue
@@ -215,7 +207,9 @@ func chooseDelimiter(b []byte, start int, whole bool, o Options) (string, error)
 			}
 		}
 		// One column whose values sometimes hold this character is not a table under a title.
-		if titles > 0 && (10*score < 9*len(rows) || score < 2) {
+		labels, _ := headerSigns(b, rows)
+		isTable := 10*score >= 9*len(rows) || 2*score > len(rows) && (labels > 0 || o.Reject && len(rows[0].fields) > 2)
+		if titles > 0 && (!isTable || score < 2) {
 			continue
 		}
 		switch width := len(rows[0].fields); {
@@ -261,7 +255,10 @@ func headerSigns(b []byte, rows []record) (labels, numbers int) {
 }
 
 // findHeader returns the number of rows above the header.
-func findHeader(b []byte, rows []record) (int, error) {
+func findHeader(b []byte, rows []record, o Options) (int, error) {
+	if o.Reject {
+		rows = withoutMisfits(rows)
+	}
 	width, _ := usual(rows, func(r record) int { return len(r.fields) })
 	filled, _ := usual(rows, func(r record) int { return r.filled })
 	titles, lone := 0, true
@@ -281,7 +278,7 @@ func findHeader(b []byte, rows []record) (int, error) {
 			return 0, errTitleOrHeader
 		}
 	}
-	if secondRowMayBeHeader(b, rows) {
+	if secondRowMayBeHeader(b, rows, o.Null) {
 		return 0, errTitleOrHeader
 	}
 	if labels, numbers := headerSigns(b, rows); numbers > 0 && labels == 0 {
@@ -290,18 +287,32 @@ func findHeader(b []byte, rows []record) (int, error) {
 	return 0, nil
 }
 
+// withoutMisfits leaves out the rows that do not fit the first one of the usual width, and come after it.
+func withoutMisfits(rows []record) []record {
+	width, most := usual(rows, func(r record) int { return len(r.fields) })
+	if likeFirst := len(rows[0].fields); rows[0].filled > 1 && 2*most <= len(rows) {
+		if same := slices.DeleteFunc(slices.Clone(rows), func(r record) bool { return len(r.fields) != likeFirst }); len(same) == most {
+			width = likeFirst
+		}
+	}
+	first := slices.IndexFunc(rows, func(r record) bool { return len(r.fields) == width })
+	return slices.DeleteFunc(slices.Clone(rows), func(r record) bool {
+		return r.from > rows[first].from && (r.filled > width || len(r.fields) < rows[first].filled)
+	})
+}
+
 var errTitleOrHeader = fault.Dataf("the first row could be a title or the header; set csv_header to the header's line")
 
 // secondRowMayBeHeader finds a title that is as wide as its table, such as "Sales, March" above two columns.
 // The second row must be all words, one of them above nothing but numbers, and the first must be unlike a header.
-func secondRowMayBeHeader(b []byte, rows []record) bool {
+func secondRowMayBeHeader(b []byte, rows []record, null []string) bool {
 	if len(rows) < 3 || rows[1].filled < rows[0].filled {
 		return false
 	}
 	first, second, labels := rows[0], rows[1], 0
 	for i, f := range second.fields[:second.filled] {
 		word := strings.ToLower(string(bytes.TrimSpace(b[f.From:f.To])))
-		if start, _ := utf8.DecodeRuneInString(word); !unicode.IsLetter(start) || slices.Contains(placeholders, word) || looksLikeData(b, f) {
+		if start, _ := utf8.DecodeRuneInString(word); !unicode.IsLetter(start) || slices.Contains(placeholders, word) || f.IsOneOf(null, b) || looksLikeData(b, f) {
 			return false
 		}
 		if !slices.ContainsFunc(rows[2:], func(r record) bool { return i >= len(r.fields) || !looksLikeData(b, r.fields[i]) }) {

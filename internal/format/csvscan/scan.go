@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
+
+	"github.com/silt/silt/internal/base/jsonscan"
 )
 
 // Field is the place of one field's text, without its quotes.
@@ -15,30 +18,52 @@ type Field struct {
 
 // Error is a fault at a byte offset.
 type Error struct {
-	Offset  int
-	Problem string
+	Offset          int
+	Problem, advice string
+	// open is the offset of the quote that starts a broken field.
+	open     int
+	unclosed bool
 }
 
-func (e *Error) Error() string { return e.Problem }
+func (e *Error) Error() string { return e.Problem + "; " + e.advice }
+
+// Dialect has the characters that take a file apart.
+type Dialect struct {
+	Delimiter byte
+	Escapes
+	Comment string
+}
+
+// Escapes has the characters that take away the meaning of others, or 0 where there is none.
+type Escapes struct{ Quote, Escape byte }
 
 // maxFields bounds the memory of one record, and is above the width to which spreadsheets pad a line.
 const maxFields = 1 << 15
 
-// Record appends the fields of the record at b[i], and returns the start of the next.
-// A quote is special only at the start of a field, after any spaces.
-func Record(fields []Field, b []byte, i int, delimiter byte) (_ []Field, next int, err *Error) {
+// Record appends the fields of the record at b[i], and returns the start of the next, or 0 if a fault hides that.
+// A quote is special only at the start of a field, after any spaces. A comment has no fields.
+func (d *Dialect) Record(fields []Field, b []byte, i int) (_ []Field, next int, err *Error) {
+	if d.isComment(b, i) {
+		return fields, lineEnd(b, i), nil
+	}
 	const low, high = 0x0101010101010101, 0x8080808080808080
+	delimiter, quote, escapes := d.Delimiter, d.Quote, d.Escape != 0
 	pattern := low * uint64(delimiter)
 	for {
 		f := Field{From: i}
 		for i < len(b) && b[i] == ' ' && delimiter != ' ' {
 			i++
 		}
-		if i < len(b) && b[i] == '"' {
-			if f, i, err = quoted(b, i, delimiter); err != nil {
-				return fields, 0, err
+		switch {
+		case i < len(b) && b[i] == quote && quote != 0:
+			var broken *Error
+			if f, i, broken = d.quoted(b, i); broken != nil {
+				return fields, 0, broken
 			}
-		} else {
+		case escapes:
+			i, f.Escaped = d.unquotedEnd(b, i)
+			f.To = i
+		default:
 			for i < len(b) {
 				// Eight bytes at a time, up to a delimiter or a byte as low as a line end.
 				if i+8 <= len(b) {
@@ -57,95 +82,113 @@ func Record(fields []Field, b []byte, i int, delimiter byte) (_ []Field, next in
 			}
 			f.To = i
 		}
-		fields = append(fields, f)
+		if len(fields) < maxFields {
+			fields = append(fields, f)
+		} else if err == nil {
+			err = &Error{Offset: f.From, Problem: "the row has more fields than the limit of 10000 columns", advice: "check csv_delimiter"}
+		}
 		switch {
 		case i == len(b):
-			return fields, i, nil
-		case b[i] == delimiter && len(fields) >= maxFields:
-			return fields, 0, &Error{i, "the row has more fields than the limit of 10000 columns"}
+			return fields, i, err
 		case b[i] == delimiter:
 			i++
 		case b[i] == '\r' && i+1 < len(b) && b[i+1] == '\n':
-			return fields, i + 2, nil
+			return fields, i + 2, err
 		default:
-			return fields, i + 1, nil
+			return fields, i + 1, err
 		}
 	}
 }
 
-func quoted(b []byte, open int, delimiter byte) (f Field, next int, err *Error) {
+func (d *Dialect) isComment(b []byte, i int) bool {
+	return d.Comment != "" && jsonscan.Word(b, i, d.Comment)
+}
+
+func (d *Dialect) unquotedEnd(b []byte, i int) (end int, escaped bool) {
+	for ; i < len(b) && b[i] != d.Delimiter && b[i] != '\n' && b[i] != '\r'; i++ {
+		if b[i] == d.Escape && i+1 < len(b) {
+			i, escaped = i+1, true
+		}
+	}
+	return i, escaped
+}
+
+func (d *Dialect) quoted(b []byte, open int) (f Field, next int, err *Error) {
+	const asText = "set csv_quote to none if quotes are plain text"
 	f = Field{From: open + 1, Quoted: true}
-	f.To, f.Escaped = closingQuote(b, open)
-	if f.To < 0 {
-		return f, 0, &Error{open, "a quoted field is never closed; the file may have been cut short"}
+	if f.To, f.Escaped = d.closingQuote(b, open); f.To < 0 {
+		return f, 0, &Error{open, "a quoted field is never closed", "the file may have been cut short, or " + asText, open, true}
 	}
-	for next = f.To + 1; next < len(b) && b[next] == ' ' && delimiter != ' '; {
-		next++
-	}
-	if next < len(b) && b[next] != delimiter && b[next] != '\n' && b[next] != '\r' {
-		return f, 0, &Error{next, "text follows a closing quote; double each quote inside a field, or set csv_delimiter"}
+	next, ends := d.endsField(b, f.To+1)
+	if !ends {
+		return f, 0, &Error{next, "text follows a closing quote", "double each quote inside a field, set csv_delimiter, or " + asText, open, false}
 	}
 	return f, next, nil
 }
 
-func closingQuote(b []byte, open int) (at int, escaped bool) {
-	for at = open + 1; ; at, escaped = at+2, true {
-		n := bytes.IndexByte(b[at:], '"')
-		if n < 0 {
-			return -1, escaped
+// endsField reports that only padding lies between b[i] and the end of a field, and returns what follows the padding.
+func (d *Dialect) endsField(b []byte, i int) (int, bool) {
+	for i < len(b) && b[i] == ' ' && d.Delimiter != ' ' {
+		i++
+	}
+	return i, i == len(b) || b[i] == d.Delimiter || b[i] == '\n' || b[i] == '\r'
+}
+
+func (d *Dialect) closingQuote(b []byte, open int) (at int, escaped bool) {
+	for at = open + 1; at < len(b); at, escaped = at+2, true {
+		if d.Escape != 0 {
+			for at < len(b) && b[at] != d.Quote && b[at] != d.Escape {
+				at++
+			}
+		} else if n := bytes.IndexByte(b[at:], d.Quote); n >= 0 {
+			at += n
+		} else {
+			break
 		}
-		if at += n; at+1 == len(b) || b[at+1] != '"' {
+		if at < len(b) && b[at] == d.Quote && (at+1 == len(b) || b[at+1] != d.Quote) {
 			return at, escaped
 		}
 	}
+	return -1, escaped
 }
 
-// Cut returns the length of the whole records at the start of b, which goes on beyond its end.
-func Cut(b []byte, delimiter byte) (end int) {
-	b = bytes.TrimSuffix(b, []byte{'\r'}) // A line feed may follow it.
-	for plain, i := 0, 0; ; {
-		n := bytes.IndexByte(b[i:], '"')
-		if n < 0 {
-			n = len(b) - i
-		}
-		if i += n; i < len(b) && !startsField(b, i, delimiter) {
-			i++
-			continue
-		}
-		for j := i - 1; j >= plain; j-- {
-			if b[j] == '\n' || b[j] == '\r' {
-				end = j + 1
-				break
-			}
-		}
-		if i == len(b) {
-			return end
-		}
-		i, _ = closingQuote(b, i)
-		if i < 0 {
-			return end
-		}
-		i++
-		plain = i
+// In returns the escapes that hold inside f.
+func (e Escapes) In(f Field) Escapes {
+	if !f.Quoted {
+		e.Quote = 0
 	}
+	return e
 }
 
-func startsField(b []byte, i int, delimiter byte) bool {
-	for i > 0 && b[i-1] == ' ' && delimiter != ' ' {
-		i--
-	}
-	return i == 0 || b[i-1] == delimiter || b[i-1] == '\n' || b[i-1] == '\r'
-}
-
-// Unescape appends the text of a quoted field, with each doubled quote made single.
-func Unescape(dst, s []byte) []byte {
-	for {
-		i := bytes.IndexByte(s, '"')
+// Unescape appends the text of a field, with each doubled quote made single and without its escapes.
+// One before a letter or a digit stays, since those have no meaning to take away.
+func (e Escapes) Unescape(dst, s []byte) []byte {
+	for e.Escape == 0 {
+		i := bytes.IndexByte(s, e.Quote)
 		if i < 0 {
 			return append(dst, s...)
 		}
 		dst, s = append(dst, s[:i+1]...), s[min(i+2, len(s)):]
 	}
+	for i := 0; i < len(s); i++ {
+		if c := s[i]; c != 0 && (c == e.Quote || c == e.Escape) && i+1 < len(s) && !isWordByte(s[i+1]) {
+			i++
+		}
+		dst = append(dst, s[i])
+	}
+	return dst
+}
+
+// text returns f without its padding.
+func (f Field) text(b []byte) []byte { return bytes.TrimSpace(b[f.From:f.To]) }
+
+// IsOneOf reports whether f is one of some words, without quotes.
+func (f Field) IsOneOf(words []string, b []byte) bool {
+	if f.Quoted {
+		return false
+	}
+	text := f.text(b)
+	return slices.ContainsFunc(words, func(word string) bool { return word == string(text) })
 }
 
 // Blank reports whether f holds nothing but padding.

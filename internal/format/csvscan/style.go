@@ -22,6 +22,10 @@ const (
 	UnknownOrder              // 01/02/2026, and nothing shows which of those it is
 )
 
+// OtherMark is added to the style of a column whose decimal mark is not that of its file.
+// Its values are numbers only where something else says that they are.
+const OtherMark Style = 1 << 7
+
 // Reading says how a field relates to its column's style.
 type Reading uint8
 
@@ -33,7 +37,7 @@ const (
 )
 
 // IsDate reports whether s is a style of dates.
-func (s Style) IsDate() bool { return s >= DayFirst }
+func (s Style) IsDate() bool { return s >= DayFirst && s <= UnknownOrder }
 
 // Doubt ends the sentence about an ambiguous field.
 func (s Style) Doubt() string {
@@ -47,6 +51,7 @@ func (s Style) Doubt() string {
 // Any other field is appended as it is.
 func (s Style) Standardize(dst, field []byte) ([]byte, Reading) {
 	var first, second func(dst, field []byte) ([]byte, bool)
+	s &^= OtherMark
 	switch s {
 	case Plain, DecimalPoint:
 		first = pointNumber
@@ -85,6 +90,20 @@ func (s Style) Standardize(dst, field []byte) ([]byte, Reading) {
 		return append(dst, field...), Foreign
 	}
 	return append(dst, field...), Read
+}
+
+// IsAnyDate reports whether field is a date or a timestamp, in ISO 8601 or in any style.
+func IsAnyDate(field []byte) bool {
+	var space [64]byte
+	if _, ok := cast.ParseDate(field); ok {
+		return true
+	} else if _, _, ok := cast.ParseTimestamp(field); ok {
+		return true
+	} else if _, ok := date(space[:0], field, true); ok {
+		return true
+	}
+	_, ok := date(space[:0], field, false)
+	return ok
 }
 
 func pointNumber(dst, field []byte) ([]byte, bool) { return number(dst, field, '.', ",") }

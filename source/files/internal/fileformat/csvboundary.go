@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/bits"
 	"sync"
+
+	"github.com/silt/silt/internal/format/csvscan"
 )
 
 // csvStates is a set of the places in a record that a byte of a CSV file could be at.
@@ -33,7 +35,7 @@ const (
 	byteKinds
 )
 
-// step follows csvscan.Record. It returns 0 where that would report an error.
+// step follows csvscan's Record. It returns 0 where that would report an error.
 func (s csvStates) step(kind int) csvStates {
 	switch inside := s == quoted || s == stillQuoted; {
 	case inside && kind == quoteByte:
@@ -78,15 +80,18 @@ const longestQuoted = 32 << 20
 //
 // Only the bytes before a line end show whether it lies inside quotes. Every reading of the nearest ones is
 // followed, and if two of them still differ at that line end, the search starts again further back.
-func (f Ranged) csvBoundary(ctx context.Context, first, offset int64, delimiter byte) (int64, error) {
+func (f Ranged) csvBoundary(ctx context.Context, first, offset int64, d csvscan.Dialect) (int64, error) {
 	if offset <= first {
 		return first, nil
 	} else if offset >= f.Size {
 		return f.Size, nil
 	}
 	var kinds [256]uint8
-	kinds[' '], kinds['"'], kinds['\n'], kinds['\r'] = spaceByte, quoteByte, endByte, endByte
-	kinds[delimiter] = endByte
+	kinds[' '], kinds['\n'], kinds['\r'] = spaceByte, endByte, endByte
+	kinds[d.Delimiter] = endByte
+	if d.Quote != 0 {
+		kinds[d.Quote] = quoteByte
+	}
 	steps := csvSteps()
 	for back := int64(longestQuoted / 256); ; back *= 16 {
 		start, states, doubtful := offset-back, anyState, false
@@ -99,7 +104,7 @@ func (f Ranged) csvBoundary(ctx context.Context, first, offset int64, delimiter 
 				if s = steps[s][kinds[c]%byteKinds]; c != '\n' && c != '\r' || at+int64(i) < offset || s&fieldStart == 0 {
 					continue
 				}
-				if back >= longestQuoted {
+				if back >= longestQuoted || d.Quote == 0 {
 					s &^= stillQuoted
 				}
 				doubtful = s != fieldStart

@@ -19,10 +19,16 @@ func rangedOf(text []byte) Ranged {
 
 // checkBoundaries holds the search to the parser's own idea of where records start.
 func checkBoundaries(t *testing.T, text []byte, offsets ...int) {
+	for _, quote := range []byte{'"', '\'', 0} {
+		checkDialect(t, csvscan.Dialect{Delimiter: ',', Escapes: csvscan.Escapes{Quote: quote}}, text, offsets)
+	}
+}
+
+func checkDialect(t *testing.T, d csvscan.Dialect, text []byte, offsets []int) {
 	var starts []int
 	for i := 0; i < len(text); {
 		var bad *csvscan.Error
-		if _, i, bad = csvscan.Record(nil, text, i, ','); bad != nil {
+		if _, i, bad = d.Record(nil, text, i); bad != nil {
 			return
 		}
 		if bytes.HasSuffix(text[:i], []byte("\r\n")) {
@@ -32,14 +38,14 @@ func checkBoundaries(t *testing.T, text []byte, offsets ...int) {
 	}
 	for _, offset := range offsets {
 		next, _ := slices.BinarySearch(starts, offset+1)
-		if got, err := rangedOf(text).csvBoundary(t.Context(), 0, int64(offset), ','); err != nil || int(got) != starts[next] {
+		if got, err := rangedOf(text).csvBoundary(t.Context(), 0, int64(offset), d); err != nil || int(got) != starts[next] {
 			t.Fatalf("after %d: got %d, %v, want %d", offset, got, err, starts[next])
 		}
 	}
 }
 
 func FuzzCSVBoundary(f *testing.F) {
-	for _, seed := range []string{"a,b\n", "\"\n\",\"\n\"\n", "1,\"\",2\r\n", "5\" x, \"a\n\"\"b\" ,c\n", "\",\n,\"\r"} {
+	for _, seed := range []string{"a,b\n", "1,'a\n\"b'\n", "\"\n\",\"\n\"\n", "1,\"\",2\r\n", "5\" x, \"a\n\"\"b\" ,c\n", "\",\n,\"\r"} {
 		f.Add([]byte(seed), uint8(3))
 	}
 	f.Fuzz(func(t *testing.T, rows []byte, shift uint8) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/dlt/normalize"
+	"github.com/silt/silt/internal/format/csvscan"
 	"github.com/silt/silt/internal/format/parquetread"
 )
 
@@ -91,12 +92,13 @@ func (f Ranged) ReadRange(ctx context.Context, n *normalize.Normalizer, from, to
 	}
 	body := io.NopCloser(strings.NewReader(""))
 	defer func() { _ = body.Close() }()
+	var end int64
 	open := func(boundary func(offset int64) (int64, error)) (string, io.Reader, error) {
 		start, err := boundary(from)
 		if err != nil {
 			return "", nil, err
 		}
-		end, err := boundary(to)
+		end, err = boundary(to)
 		if err == nil && end > start {
 			var opened io.ReadCloser
 			if opened, err = f.OpenAt(ctx, start, end-start); err == nil {
@@ -126,14 +128,15 @@ func (f Ranged) ReadRange(ctx context.Context, n *normalize.Normalizer, from, to
 	}
 	closeWhole := func() { _ = whole.Close() }
 	defer func() { closeWhole() }()
-	return n.ReadCSVPart(ctx, f.Name, whole, func(delimiter byte, lineEnds int) (string, io.Reader, error) {
+	return n.ReadCSVPart(ctx, f.Name, whole, func(d csvscan.Dialect, lineEnds int) (string, io.Reader, bool, error) {
 		closeWhole()
 		closeWhole = func() {}
 		first, err := f.afterLineEnds(ctx, mark, lineEnds)
 		if err != nil {
-			return "", nil, err
+			return "", nil, false, err
 		}
-		return open(func(offset int64) (int64, error) { return f.csvBoundary(ctx, first, offset, delimiter) })
+		name, rows, err := open(func(offset int64) (int64, error) { return f.csvBoundary(ctx, first, offset, d) })
+		return name, rows, end == f.Size, err
 	}, o.CSV)
 }
 

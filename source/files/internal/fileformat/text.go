@@ -11,7 +11,9 @@ import (
 func (o Options) checkText() error { return o.CSV.Check() }
 
 // allowsCuts reports that the settings let a file of text be read in parts.
-func (o Options) allowsCuts(chosen format) bool { return chosen != jsonText || o.Selector == "" }
+func (o Options) allowsCuts(chosen format) bool {
+	return o.Selector == "" && (chosen != csvText && chosen != tsvText || o.CSV.AllowsCuts())
+}
 
 func readJSON(ctx context.Context, n *normalize.Normalizer, name string, r io.Reader, _ Options) error {
 	return n.ReadJSON(ctx, name, r)

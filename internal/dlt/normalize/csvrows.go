@@ -1,0 +1,134 @@
+package normalize
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/format/csvscan"
+)
+
+// csvFormat cuts and parses the rows of one file.
+type csvFormat struct {
+	csvscan.Layout
+	name       string
+	options    CSVOptions
+	rowLimit   int
+	warn       func(format string, args ...any)
+	hiddenRows sync.Once
+}
+
+func (f *csvFormat) parser() func(*tape, *segment) error { return f.parse }
+
+func (f *csvFormat) cut(b []byte) int {
+	if !f.options.Reject {
+		return f.Cut(b)
+	}
+	end, stray := f.CutPast(b, f.rowLimit)
+	if stray {
+		f.warnOfStrayQuote()
+	}
+	return end
+}
+
+func (f *csvFormat) warnOfStrayQuote() {
+	f.warn("%s: a rejected row leaves a quote open, and the lines after it were read as rows; "+
+		"check that they are not the rest of its field, or set csv_quote to none if quotes are plain text", f.name)
+}
+
+func (f *csvFormat) parse(t *tape, s *segment) error {
+	b := t.buf[:s.to]
+	if s.overlong {
+		return t.rowTooLong(s, s.from, "look for a quote that is never closed, set csv_quote")
+	}
+	nodes := make([]*node, len(f.Names))
+	for i, name := range f.Names {
+		var err error
+		if nodes[i], err = t.field(t.root, name); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		t.use(nodes[i])
+	}
+	var fields []csvscan.Field
+	valid, first := utf8.Valid(b[s.from:]), len(t.spans)
+	for i, next := s.from, 0; i < len(b); i = next {
+		var bad *csvscan.Error
+		if fields, next, bad = f.Record(fields[:0], b, i); bad != nil {
+			damage, _ := f.Spoils(b, bad, next, true)
+			if next = damage.End; damage.Open && f.options.Reject {
+				f.warnOfStrayQuote()
+			}
+		} else if !f.Fits(fields, b) {
+			// Python writes "" so that a row with one empty field is not an empty line.
+			if csvscan.Filled(fields, b) > 0 {
+				bad = f.Misfit(fields, b)
+			} else if len(nodes) > 1 || len(fields) != 1 || !fields[0].Quoted {
+				continue
+			}
+		}
+		var err error
+		switch row := (span{uint32(i), uint32(next)}); {
+		case !valid && !utf8.Valid(b[i:next]):
+			err = t.badRow(s, row, i+validPrefix(b[i:next]), fault.Dataf("the text is not valid UTF-8; set csv_encoding to the file's encoding"))
+		case bad != nil:
+			err = t.badRow(s, row, min(bad.Offset, next), fault.Dataf("%s", f.Explain(b, i, next, bad)))
+		default:
+			f.putRow(t, nodes, fields[:min(len(fields), len(nodes))])
+			t.spans = append(t.spans, row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	f.lookForHiddenRows(t, s, t.spans[first:])
+	return nil
+}
+
+func (f *csvFormat) putRow(t *tape, nodes []*node, fields []csvscan.Field) {
+	row, null := int32(len(t.spans)), f.options.Null
+	for j, field := range fields {
+		c := cell{row: row, kind: csvField, style: f.Styles[j], off: uint32(field.From), size: uint32(field.To - field.From)}
+		switch {
+		case len(null) > 0 && field.IsOneOf(null, t.buf):
+			t.putNull(nodes[j], row)
+			continue
+		case field.Escaped:
+			c.setEscapes(f.In(field))
+		case c.size == 0 && field.Quoted && j < f.Required:
+			c.kind = csvEmpty
+		case c.size == 0 || j >= f.Required && field.Blank(t.buf):
+			t.putNull(nodes[j], row)
+			continue
+		}
+		nodes[j].cells = append(nodes[j].cells, c)
+	}
+}
+
+// lookForHiddenRows warns of two stray quotes that make one field of the rows between them, unless csv_quote is set.
+func (f *csvFormat) lookForHiddenRows(t *tape, s *segment, rows []span) {
+	if f.options.Quote != "" || bytes.Count(t.buf[s.from:max(s.to-1, s.from)], []byte{s.newline}) < len(rows) {
+		return
+	}
+	for _, row := range rows {
+		if text := t.buf[row.from:row.to]; bytes.IndexByte(text[:len(text)-1], s.newline) >= 0 && f.HidesRows(text) {
+			f.hiddenRows.Do(func() {
+				f.warn(`%s: a quoted field holds lines that look like rows; set csv_quote to none if they are, or to " if they are not`,
+					t.place(s, int(row.from)))
+			})
+			return
+		}
+	}
+}
+
+func validPrefix(b []byte) (n int) {
+	for n < len(b) {
+		r, size := utf8.DecodeRune(b[n:])
+		if r == utf8.RuneError && size == 1 {
+			break
+		}
+		n += size
+	}
+	return n
+}
