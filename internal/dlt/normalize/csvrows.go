@@ -57,7 +57,7 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 		var bad *csvscan.Error
 		if fields, next, bad = f.Record(fields[:0], b, i); bad != nil {
 			damage, _ := f.Spoils(b, bad, next, true)
-			if next = damage.End; damage.Open && f.options.Reject {
+			if next, bad = damage.End, bad.Within(damage.End); damage.Open && f.options.Reject {
 				f.warnOfStrayQuote()
 			}
 		} else if !f.Fits(fields, b) {
@@ -73,7 +73,7 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 		case !valid && !utf8.Valid(b[i:next]):
 			err = t.badRow(s, row, i+validPrefix(b[i:next]), fault.Dataf("the text is not valid UTF-8; set csv_encoding to the file's encoding"))
 		case bad != nil:
-			err = t.badRow(s, row, min(bad.Offset, next), fault.Dataf("%s", f.Explain(b, i, next, bad)))
+			err = t.badRow(s, row, bad.Offset, fault.Dataf("%s", f.Explain(b, i, next, bad)))
 		default:
 			f.putRow(t, nodes, fields[:min(len(fields), len(nodes))])
 			t.spans = append(t.spans, row)

@@ -49,8 +49,8 @@ func (h *headerBook) own(name, header string) {
 	}
 	if _, known := h.owners[name]; !known {
 		base := h.baseOf(header)
-		h.owners[name], h.families[base] = header, append(h.families[base], name)
-		slices.SortFunc(h.families[base], func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+		at, _ := slices.BinarySearchFunc(h.families[base], name, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+		h.owners[name], h.families[base] = header, slices.Insert(h.families[base], at, name)
 	}
 }
 
@@ -175,6 +175,7 @@ func (s *seating) explain(n *Normalizer, file string, i int) {
 	header, base, name := s.headers[i], s.bases[i], s.columns[i]
 	second := base + "_2"
 	switch {
+	case name != base && s.owners[name] != "":
 	case name != base && s.unowned(name):
 		n.warn("%s: the header %q leads to the same name as another, and the table does not record which is whose, "+
 			"so by its position its column is %s; load the table anew, with refresh, to have that recorded", file, header, name)

@@ -35,6 +35,14 @@ func (s *Shape) Misfit(fields []Field, b []byte) *Error {
 	}
 }
 
+// Within returns the fault of a record that ends at end. A quote beyond that did not close its field after all.
+func (e *Error) Within(end int) *Error {
+	if e.Offset > end {
+		return neverClosed(e.open)
+	}
+	return e
+}
+
 // Explain words the fault of the row b[from:to], with the setting that is likeliest to load it.
 func (s *Shape) Explain(b []byte, from, to int, bad *Error) string {
 	row, advice := b[from:max(to, bad.Offset)], bad.advice

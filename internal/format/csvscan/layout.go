@@ -103,10 +103,18 @@ func Detect(sample []byte, whole bool, o Options) (Layout, error) {
 	return l, nil
 }
 
-// isBinary looks for zero bytes, which one bad row may have.
+// isBinary looks for zero bytes, which a few bad rows may have.
 func isBinary(b []byte, reject bool) bool {
-	zero := bytes.IndexByte(b, 0)
-	return zero >= 0 && (!reject || zero < lineEnd(b, 0) || bytes.IndexByte(b[lineEnd(b, zero):], 0) >= 0)
+	lines, zeros := 0, 0
+	for i, end := 0, 0; i < len(b); i, lines = end, lines+1 {
+		if end = lineEnd(b, i); bytes.IndexByte(b[i:end], 0) < 0 {
+			continue
+		}
+		if zeros++; !reject || i == 0 {
+			return true
+		}
+	}
+	return 3*zeros > lines
 }
 
 func lineEnd(b []byte, i int) int {

@@ -114,16 +114,21 @@ func (d *Dialect) unquotedEnd(b []byte, i int) (end int, escaped bool) {
 }
 
 func (d *Dialect) quoted(b []byte, open int) (f Field, next int, err *Error) {
-	const asText = "set csv_quote to none if quotes are plain text"
 	f = Field{From: open + 1, Quoted: true}
 	if f.To, f.Escaped = d.closingQuote(b, open); f.To < 0 {
-		return f, 0, &Error{open, "a quoted field is never closed", "the file may have been cut short, or " + asText, open, true}
+		return f, 0, neverClosed(open)
 	}
 	next, ends := d.endsField(b, f.To+1)
 	if !ends {
 		return f, 0, &Error{next, "text follows a closing quote", "double each quote inside a field, set csv_delimiter, or " + asText, open, false}
 	}
 	return f, next, nil
+}
+
+const asText = "set csv_quote to none if quotes are plain text"
+
+func neverClosed(open int) *Error {
+	return &Error{open, "a quoted field is never closed", "it may have been cut short, or " + asText, open, true}
 }
 
 // endsField reports that only padding lies between b[i] and the end of a field, and returns what follows the padding.
