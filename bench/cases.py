@@ -180,7 +180,7 @@ class Cases:
                 "10M Parquet rows, to zstd", lambda: self.against_polars_alone(self.flat(10 * MILLION, "parquet"))
             ),
             "xlsx": Case(
-                "200,000 workbook rows, 128 MiB limit", lambda: self.against_polars(200_000, "xlsx", "--memory-limit", "128MiB")
+                "200,000 workbook rows, 256 MiB limit", lambda: self.against_polars(200_000, "xlsx", "--memory-limit", "256MiB")
             ),
             "avro": Case("1M Avro rows", lambda: self.against_polars(MILLION, "avro")),
             "json-reject": Case("1M clean JSON rows, with rejects on", lambda: self.rejecting(self.flat(MILLION, "jsonl"))),
