@@ -21,6 +21,9 @@ type sheetReader struct {
 	// ahead holds the rows that were read to find the header.
 	ahead []xlsxread.Row
 	ended bool
+	// layout is that of those rows as CSV, from the column left on.
+	layout csvscan.Layout
+	left   int
 
 	text []byte
 	// ready is how much of text is known to lie above the footer, and held has the rows after that.
@@ -28,6 +31,8 @@ type sheetReader struct {
 	held         []heldRow
 	// last is the number of the last row in text, or of the header.
 	last int
+	// lastReady is the last row that has been found to lie above the footer.
+	lastReady []byte
 
 	errors, uncalculated, merged places
 	columns                      []sheetColumn
@@ -39,7 +44,8 @@ type sheetColumn struct {
 	others int64
 }
 
-type heldRow struct{ number, size int }
+// heldRow is a row's text, which starts with a line for each of the gap empty rows above it.
+type heldRow struct{ number, gap, size int }
 
 // places counts the cells that have something in common, and names the first.
 type places struct {
@@ -100,7 +106,10 @@ func (n *Normalizer) warnOfCells(name string, s *sheetReader) {
 	loaded := func(p places) bool {
 		return p.count > 0 && (s.options.SkipFooter == 0 || p.row <= s.last-s.options.SkipFooter)
 	}
-	// A total, or a row of units, shows as a little text in a column of numbers.
+	if s.endsInFooter() {
+		n.warn("%s: the last row looks like a total or a remark, and was loaded; set csv_skip_footer to leave it out", name)
+	}
+	// A row of units shows as a little text in a column of numbers.
 	if i := slices.IndexFunc(s.columns, func(c sheetColumn) bool { return loaded(c.texts) && c.texts.count < c.others }); i >= 0 {
 		n.warn("%s: a column of numbers or dates also has text, such as %s; if that is no data, set csv_skip_footer, csv_null or csv_header",
 			name, s.columns[i].texts.first)
@@ -162,11 +171,11 @@ func (s *sheetReader) readHeader() (headers []string, titles int, err error) {
 		return nil, 0, fault.Dataf("csv_header is %d, but the sheet has fewer rows", s.options.Header)
 	case len(s.ahead) == 0:
 		return nil, 0, nil
-	case s.options.Header == 0:
-		if titles, err = countTitles(s.ahead); err != nil {
-			return nil, 0, err
-		}
 	}
+	if err := s.detectLayout(); err != nil {
+		return nil, 0, err
+	}
+	titles = s.layout.Titles
 	header := s.ahead[titles]
 	headers = make([]string, header.Cells[len(header.Cells)-1].Column+1)
 	if s.options.Header >= 0 {
@@ -178,9 +187,10 @@ func (s *sheetReader) readHeader() (headers []string, titles int, err error) {
 	return headers, titles, nil
 }
 
-// countTitles finds the header as if the rows had been saved as CSV, less the empty columns on their left.
-func countTitles(rows []xlsxread.Row) (int, error) {
+// detectLayout finds the header as if the rows had been saved as CSV, less the empty columns on their left.
+func (s *sheetReader) detectLayout() (err error) {
 	const telling = 64
+	rows := s.ahead
 	left, right := rows[0].Cells[0].Column, 0
 	for _, row := range rows {
 		left, right = min(left, row.Cells[0].Column), max(right, row.Cells[len(row.Cells)-1].Column)
@@ -200,8 +210,14 @@ func countTitles(rows []xlsxread.Row) (int, error) {
 		}
 		text = append(appendRepeated(text, ',', right-column), '\n')
 	}
-	layout, err := csvscan.Detect(text, true, CSVOptions{Delimiter: ",", Decimal: "."})
-	return layout.Titles, err
+	s.left = left
+	s.layout, err = csvscan.Detect(text, true, CSVOptions{Delimiter: ",", Decimal: ".", Header: min(s.options.Header, 1)})
+	return err
+}
+
+func (s *sheetReader) endsInFooter() bool {
+	row, _ := bytes.CutPrefix(bytes.Clone(s.lastReady), appendRepeated(nil, ',', s.left))
+	return s.layout.EndsInFooter(appendRepeated(row, ',', len(s.layout.Names)))
 }
 
 func (s *sheetReader) Read(p []byte) (int, error) {
@@ -215,10 +231,11 @@ func (s *sheetReader) Read(p []byte) (int, error) {
 		} else if err != nil {
 			return 0, err
 		}
-		before := len(s.text)
+		before, gap := len(s.text), row.Number-s.last-1
 		s.appendRow(row)
-		s.held = append(s.held, heldRow{row.Number, len(s.text) - before})
+		s.held = append(s.held, heldRow{row.Number, gap, len(s.text) - before})
 		for len(s.held) > 0 && row.Number-s.held[0].number >= s.options.SkipFooter {
+			s.lastReady = s.text[s.ready+s.held[0].gap : s.ready+s.held[0].size-1]
 			s.ready, s.held = s.ready+s.held[0].size, s.held[1:]
 		}
 		if len(s.text)-s.ready > s.limit {

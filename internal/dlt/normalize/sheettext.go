@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/format/csvscan"
 )
 
 // endOfRow is in no UTF-8 text, so a sheet's lines are its rows even where cells hold line breaks.
@@ -96,5 +97,9 @@ func sheetCell(b []byte, from int, row int32) (_ cell, end int) {
 	} else if len(bytes.TrimLeft(text, " \t")) == 0 {
 		kind = csvField // A blank says nothing of its column's type.
 	}
-	return spanCell(row, kind, from+1, end-1), end
+	c := spanCell(row, kind, from+1, end-1)
+	if kind == csvEscaped {
+		c.setEscapes(csvscan.Escapes{Quote: '"'})
+	}
+	return c, end
 }

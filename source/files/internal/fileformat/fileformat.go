@@ -193,7 +193,7 @@ func (o Options) remarkOnUnused(n *normalize.Normalizer, chosen format) {
 	if o.Members != "" && o.within == nil {
 		n.Remark("archive_members was not used for input that is no archive")
 	}
-	if o.Selector != "" && (chosen == workbook || chosen == avroFile || chosen == unknown) {
+	if o.Selector != "" && chosen != jsonText {
 		n.Remark("data_selector was not used for input that is not JSON")
 	}
 }

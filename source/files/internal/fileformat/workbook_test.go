@@ -76,6 +76,7 @@ func TestSheets(t *testing.T) {
 		{book(grid("'a/1/2/'Total//'End")), csv(normalize.CSVOptions{SkipFooter: 3}), "a[1 2]", ""},
 		{book(grid("'a/1/'NA/#REF!")), csv(normalize.CSVOptions{Null: []string{"NA", "#REF!"}}), "a[1 (null) (null)]", ""},
 		{book(grid("'a/1/2/'Total")), Options{}, `a["1" "2" "Total"]`, `"Total" in A4; if that is no data, set csv_skip_footer`},
+		{book(grid(",'a,'b/,'x,1//,'Total,1")), Options{}, `a["x" "Total"]b[1 1]`, "looks like a total"},
 		{book(grid("'a/1/#REF!")), Options{}, "a[1 (null)]", "#REF! in A3"},
 		{book(grid("'a/1")), csv(normalize.CSVOptions{Decimal: ","}), "a[1]", "only csv_header"},
 		{book(grid("'a,'b/1,2/,3") + `<mergeCells><mergeCell ref="A2:A3"/></mergeCells>`), Options{}, "a[1 (null)]b[2 3]", "A2:A3"},
