@@ -2,10 +2,13 @@ package xlsxread
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"testing"
+
+	"github.com/silt/silt/internal/base/fault"
 )
 
 func TestNumbersByTheirFormat(t *testing.T) {
@@ -52,4 +55,30 @@ func TestSharedStringsBeyondMemory(t *testing.T) {
 			t.Fatalf("string %d: %q, %v", i, got, err)
 		}
 	}
+}
+
+// FuzzBook has one text stand for the workbook, its styles, its strings and its sheet.
+func FuzzBook(f *testing.F) {
+	f.Add(`<x><workbookPr date1904="1"/><sheets><sheet name="a" r:id="1"/></sheets><si><r><t>a&amp;_x000A_</t></r></si>` +
+		`<numFmts><numFmt numFmtId="9" formatCode="[h]:mm"/></numFmts><cellXfs><xf numFmtId="9"/><xf numFmtId="22"/></cellXfs>` +
+		`<sheetData><row r="2"><c r="B2" s="1"><f/><v>1.5</v></c><c t="s"><v><![CDATA[0]]></v></c><!-- --></row></sheetData></x>`)
+	f.Fuzz(func(t *testing.T, xml string) {
+		b, err := Open(t.Context(), func(part string) (io.ReadCloser, error) {
+			if strings.HasSuffix(part, ".rels") {
+				return io.NopCloser(strings.NewReader(`<R><R Type="officeDocument" Target="w"/><R Type="styles" Target="w"/>` +
+					`<R Type="sharedStrings" Target="w"/><R Id="1" Type="worksheet" Target="w"/></R>`)), nil
+			}
+			return io.NopCloser(strings.NewReader(xml)), nil
+		}, 1<<20)
+		if err == nil {
+			defer b.Close()
+			var rows *Rows
+			for rows, err = b.Rows(b.Sheets[0], 1<<20); err == nil; {
+				_, err = rows.Next()
+			}
+		}
+		if err != io.EOF && !errors.Is(err, fault.ErrData) {
+			t.Fatal(err)
+		}
+	})
 }
