@@ -104,6 +104,17 @@ func MaxTableNesting(depth int) Hint { return set("max_table_nesting", int64(dep
 // "evolve", "freeze", "discard_row" or "discard_value".
 func SchemaContract(mode string) Hint { return set("schema_contract", mode) }
 
+// RejectBadRows has a load take its good rows, and keep the others in the table <table>_rejects, with their place and the reason.
+// A bad row is one that cannot be parsed, or that breaks a type hint, a key, a contract or a constraint of the table.
+func RejectBadRows() Hint { return set("on_bad_row", "reject") }
+
+// RejectsTable names the table of [RejectBadRows].
+func RejectsTable(name string) Hint { return set("rejects_table", name) }
+
+// MaxRejects is the count, such as "100", or the share, such as "5%", of bad rows past which a load fails.
+// The default is 10%, once more than 100 rows are bad.
+func MaxRejects(limit string) Hint { return set("max_rejects", limit) }
+
 // Incremental loads only the rows whose value in column is at or above the highest that was loaded,
 // and none twice. [Cursor] gives that value to the resource's function.
 func Incremental(column string) Hint { return set("incremental_key", column) }

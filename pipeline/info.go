@@ -21,13 +21,16 @@ type LoadInfo struct {
 type Load struct {
 	Resource string `json:"resource"`
 	LoadID   string `json:"load_id,omitempty"`
-	// Tables starts with the root table, and lists the child tables that changed. For a stream it adds up all commits.
+	// Tables starts with the root table, and lists the child tables and the table of rejects if they changed.
+	// For a stream it adds up all commits.
 	Tables []TableInfo `json:"tables"`
 	// Repeated is set when a load with the same key had happened already.
 	Repeated bool `json:"repeated,omitempty"`
 	// DiscardedRows and DiscardedValues count what the schema contract dropped.
 	DiscardedRows   int64 `json:"discarded_rows"`
 	DiscardedValues int64 `json:"discarded_values"`
+	// RejectedRows counts what went to the table of rejects. A file that could not be read is one.
+	RejectedRows int64 `json:"rejected_rows"`
 	// Warnings tell of variant columns, details that Delta cannot hold, and files that were skipped.
 	Warnings []string `json:"warnings,omitempty"`
 	Seconds  float64  `json:"seconds"`
@@ -90,6 +93,9 @@ func describe(result writer.Result) Load {
 	l := Load{
 		LoadID: result.ID, Repeated: result.Repeated, Warnings: result.Notes(),
 		DiscardedRows: result.Report.DiscardedRows, DiscardedValues: result.Report.DiscardedValues,
+	}
+	if !result.Repeated {
+		l.RejectedRows = result.Rejected.Rejects
 	}
 	for _, t := range result.Tables {
 		l.Tables = append(l.Tables, TableInfo{

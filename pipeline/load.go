@@ -119,11 +119,10 @@ func (r *resourceRun) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = r.loadDirect(ctx, table, writer.Options{})
+	err = r.readWithCare(func(careful bool) error { return r.loadDirect(ctx, table, writer.Options{}, careful) })
 	if errors.Is(err, writer.ErrNeedsAllRows) {
-		r.summary.dropWarnings()
-		r.rows.Store(0)
-		err = r.loadDirect(ctx, table, writer.Options{Refresh: true})
+		r.startOver()
+		err = r.loadDirect(ctx, table, writer.Options{Refresh: true}, false)
 	}
 	if err == nil {
 		r.dropOneOffs()
@@ -131,7 +130,40 @@ func (r *resourceRun) load(ctx context.Context) error {
 	return err
 }
 
-func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options) error {
+// errUnreadable ends a read that has broken off after some rows of a file were staged.
+var errUnreadable = errors.New("a file could not be read to its end")
+
+// readWithCare reads a second time if a file broke off, so that it leaves no rows and clean input is read only once.
+func (r *resourceRun) readWithCare(read func(careful bool) error) error {
+	if err := read(false); !errors.Is(err, errUnreadable) {
+		return err
+	}
+	r.startOver()
+	return read(true)
+}
+
+func (r *resourceRun) startOver() {
+	r.summary.dropWarnings()
+	r.rows.Store(0)
+	r.bytes.Store(0)
+	r.totalBytes.Store(0)
+}
+
+// finishRead follows a source's read, which ended with err.
+func finishRead(ctx context.Context, l *writer.Load, request *extract.Request, err error) error {
+	if err == nil {
+		err = l.Flush(ctx)
+	}
+	if err == nil || !request.Rereadable || request.Careful {
+		return err
+	}
+	if l.Abort(ctx); l.MayBeOneFile(err) {
+		return errUnreadable
+	}
+	return err
+}
+
+func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options, careful bool) error {
 	l, err := t.Writer.Begin(ctx, o)
 	if err != nil {
 		return err
@@ -143,7 +175,8 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 		if err != nil {
 			return err
 		}
-		if err := r.reader.Read(ctx, extract.NoPositions{}, r.request(t, l).Sink(ctx, rows)); err != nil {
+		request := r.request(t, l, careful)
+		if err := finishRead(ctx, l, request, r.reader.Read(ctx, extract.NoPositions{}, request.Sink(ctx, rows))); err != nil {
 			return err
 		}
 	}
@@ -155,9 +188,10 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 	return err
 }
 
-func (r *resourceRun) request(t *table, l *writer.Load) *extract.Request {
+func (r *resourceRun) request(t *table, l *writer.Load, careful bool) *extract.Request {
 	return &extract.Request{
 		Env: r.envOf(t), Hints: l.Hints, Exports: t.Exported, Cursor: l.Cursor, Values: l.Values, Files: l.Files, LoadedFiles: l.LoadedFiles,
+		Forget: l.Forget, AtEnd: l.AtEnd, Careful: careful,
 		Memory:   l.Memory().For(budget.Source),
 		Expect:   func(bytes int64) { r.totalBytes.Add(bytes) },
 		Progress: func(bytes int64) { r.bytes.Add(bytes) },

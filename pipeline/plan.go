@@ -101,7 +101,7 @@ func (r *splitRun) plan(ctx context.Context, tasks int) ([]*taskfile.Task, error
 		return nil, err
 	}
 	defer l.Abort(ctx)
-	parts, request := []json.RawMessage{nil}, r.request(r.own, l)
+	parts, request := []json.RawMessage{nil}, r.request(r.own, l, true)
 	if !l.Repeated {
 		request.Sample = func(ctx context.Context, n *normalize.Normalizer) error {
 			return r.readParts(ctx, request, n, parts...)
@@ -148,6 +148,9 @@ func (r *splitRun) digest() string {
 	}
 	if h.Direct || h.TableURL != "" {
 		_, _ = fmt.Fprintln(&text, h.Direct, h.TableURL)
+	}
+	if h.Rejects.On() {
+		_, _ = fmt.Fprintln(&text, h.Rejects)
 	}
 	return taskfile.Digest(text.Bytes())
 }

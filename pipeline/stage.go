@@ -65,8 +65,13 @@ func (p *Pipeline) stage(ctx context.Context, resource *Resource, t *taskfile.Ta
 	}
 	// The plan has the warnings about the settings.
 	r.summary.dropWarnings()
-	staged, err := r.own.Writer.Stage(ctx, t, func(l *writer.Load, n *normalize.Normalizer) error {
-		return r.readParts(ctx, r.request(r.own, l), n, t.Part)
+	var staged *taskfile.Staged
+	err = r.readWithCare(func(careful bool) (err error) {
+		staged, err = r.own.Writer.Stage(ctx, t, func(l *writer.Load, n *normalize.Normalizer) error {
+			request := r.request(r.own, l, careful)
+			return finishRead(ctx, l, request, r.readParts(ctx, request, n, t.Part))
+		})
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -79,6 +79,7 @@ func (l *Load) add(later Load) {
 		l.LoadID, l.Repeated = later.LoadID, later.Repeated
 	}
 	l.DiscardedRows, l.DiscardedValues = l.DiscardedRows+later.DiscardedRows, l.DiscardedValues+later.DiscardedValues
+	l.RejectedRows += later.RejectedRows
 	l.Seconds += later.Seconds
 	for _, warning := range later.Warnings {
 		if len(l.Warnings) < mostWarnings && !slices.Contains(l.Warnings, warning) {

@@ -33,6 +33,9 @@ var ResourceKeys = []source.Key{
 	{Name: "loader_file_format", Help: "the format of native files: jsonl, parquet or csv"},
 	{Name: "max_table_nesting", Help: "the depth past which objects and lists are kept as JSON"},
 	{Name: "schema_contract", Help: "evolve, freeze, discard_row or discard_value"},
+	{Name: "on_bad_row", Help: "fail, or reject to load the good rows and keep the bad ones in a table"},
+	{Name: "rejects_table", Help: "the table for bad rows, in place of <table>_rejects"},
+	{Name: "max_rejects", Help: "the count or percentage of bad rows past which a load fails"},
 	{Name: "load_key", Help: "a name that makes this load happen once, however often it is run"},
 	{Name: "refresh", Help: "replace the table, and start its schema, partitioning and cursor afresh", Flag: true},
 

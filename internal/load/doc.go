@@ -6,6 +6,7 @@
 //	merging   matches keys and rewrites files; export and restore are the other kinds of plan
 //	plan      the commits that are about to be made
 //	staging   the load's files
+//	rejects   the table of bad rows, and their limit
 //	family    the tables
 //	journal   the load records, and the state after each
 package load

@@ -21,6 +21,7 @@ import (
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/plan"
+	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/internal/load/staging"
 	"github.com/silt/silt/merge"
 	"github.com/silt/silt/partition"
@@ -111,7 +112,7 @@ func (l *Load) Start(ctx context.Context, opts Options) error {
 			return err
 		}
 	}
-	_, err := l.stager(ctx, l.Table, "")
+	_, err := l.stager(ctx, journal.Table{Name: l.Table})
 	return err
 }
 
@@ -147,7 +148,7 @@ func (l *Load) Snapshot() *txlog.Snapshot { return l.Root.Snap }
 // Existing returns the schema that rows for a table must fit, or nil. It is safe for concurrent use.
 func (l *Load) Existing(ctx context.Context, table string) (*arrow.Schema, error) {
 	m, err := l.Member(ctx, table)
-	if err != nil || m.Snap == nil || l.opts.Refresh {
+	if err != nil || m.Snap == nil || l.opts.Refresh || m.IsPlaceholder() {
 		return nil, err
 	}
 	return m.Snap.Metadata().Schema, nil
@@ -159,7 +160,7 @@ func (l *Load) Write(ctx context.Context, chunk normalize.Chunk) error {
 		return fmt.Errorf("table %s: %w", l.Table, err)
 	}
 	for _, child := range chunk.Children {
-		s, err := l.stager(ctx, child.Table, child.Parent)
+		s, err := l.stager(ctx, journal.Table{Name: child.Table, Parent: child.Parent})
 		if err != nil {
 			return err
 		}
@@ -179,21 +180,22 @@ func (l *Load) Write(ctx context.Context, chunk normalize.Chunk) error {
 	return nil
 }
 
-func (l *Load) stager(ctx context.Context, name, parent string) (*stager, error) {
+func (l *Load) stager(ctx context.Context, part journal.Table) (*stager, error) {
+	name := part.Name
 	if s := l.byName[name]; s != nil {
 		return s, nil
 	}
-	if parent == "" && name != l.Table {
+	if l.Table == "" && name != "" {
 		return nil, fault.Configf("a table at the top of a bucket has no room for the child table %s; set max_table_nesting to 0", name)
 	}
 	m, err := l.Member(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkChild(m, parent); err != nil {
+	if err := checkKind(m, part); err != nil {
 		return nil, err
 	}
-	s, err := newStager(l, m, parent)
+	s, err := newStager(l, m, part)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
@@ -201,10 +203,15 @@ func (l *Load) stager(ctx context.Context, name, parent string) (*stager, error)
 	return s, nil
 }
 
-func checkChild(m *family.Member, parent string) error {
-	if parent != "" && m.Snap != nil && columns.Index(m.Snap.Metadata().Schema, normalize.ColumnParentID) < 0 {
+// checkKind keeps child rows and rejects out of a table that merely has their table's name.
+func checkKind(m *family.Member, part journal.Table) error {
+	switch {
+	case m.Snap == nil:
+	case part.Rejects && !rejects.IsTable(m.Snap.Metadata().Schema):
+		return fault.Configf("bad rows belong in the table %s, which exists and is no table of rejects; set another rejects_table", m.Name)
+	case part.Parent != "" && columns.Index(m.Snap.Metadata().Schema, normalize.ColumnParentID) < 0:
 		return fault.Schemaf("a list in %s belongs in the table %s, which exists and is no child table; "+
-			"rename one of them, or give the list the type json in type_hints", parent, m.Name)
+			"rename one of them, or give the list the type json in type_hints", part.Parent, m.Name)
 	}
 	return nil
 }

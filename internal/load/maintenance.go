@@ -10,6 +10,7 @@ import (
 	"github.com/silt/silt/internal/delta/maintain"
 	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/storage"
 )
 
@@ -48,7 +49,7 @@ func (j *journals) Unfinished(ctx context.Context, isChild bool) ([]maintain.Unf
 	for end := range len(j.table) + 1 {
 		root := j.table[:end]
 		own := root == j.table
-		if !own && (!strings.HasPrefix(j.table[end:], "__") || strings.Trim(root, ".") == "") {
+		if rest := j.table[end:]; !own && (!strings.HasPrefix(rest, "__") && rest != rejects.Suffix || strings.Trim(root, ".") == "") {
 			continue
 		}
 		loads, err := j.unfinishedIn(ctx, root)
@@ -82,6 +83,11 @@ func (j *journals) unfinishedIn(ctx context.Context, root string) (loads []maint
 			load.Final = load.Final || part.Final
 			for _, f := range part.Files {
 				load.Paths = append(load.Paths, f.Path)
+			}
+			if part.Present != nil {
+				for _, f := range part.Present.Files {
+					load.Paths = append(load.Paths, f.Path)
+				}
 			}
 			if record.Disposition == journal.Restore && part.Version >= 0 {
 				load.Restores = &part.Version

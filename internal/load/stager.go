@@ -36,12 +36,18 @@ type stager struct {
 	held      []arrow.RecordBatch
 	heldBytes int64
 	raw       *stage.Writer
+	closed    bool
+
+	// present stages part.Present, and checker is what Screen tries rows on. Both are nil until they are needed.
+	present *stager
+	checker *tablewrite.Shaper
 }
 
-func newStager(l *Load, m *family.Member, parent string) (*stager, error) {
-	s := &stager{Member: m, load: l, known: map[string]bool{}}
-	s.part = journal.Table{Name: m.Name, Parent: parent, Properties: l.opts.Properties}
-	if parent == "" {
+// newStager needs only the part's name, parent and kind.
+func newStager(l *Load, m *family.Member, part journal.Table) (*stager, error) {
+	s := &stager{Member: m, load: l, part: part, known: map[string]bool{}}
+	s.part.Properties = l.opts.Properties
+	if m == l.Root {
 		s.part.SetProperties = l.opts.SetProperties
 		for _, spec := range l.opts.PartitionBy {
 			s.part.PartitionBy = append(s.part.PartitionBy, spec.Column())
@@ -50,7 +56,7 @@ func newStager(l *Load, m *family.Member, parent string) (*stager, error) {
 			}
 		}
 	}
-	meta, fresh, err := staging.StartingMetadata(m, s.part, l.opts.Refresh)
+	meta, fresh, err := s.startingMetadata()
 	if err != nil {
 		return nil, err
 	}
@@ -59,14 +65,19 @@ func newStager(l *Load, m *family.Member, parent string) (*stager, error) {
 			return nil, err
 		}
 	}
-	if (l.opts.Disposition == journal.Replace || l.opts.Refresh || l.opts.Truncate) && m.Snap != nil && property.Bool(meta.Configuration, property.AppendOnly) {
+	clears := !part.Rejects && (l.opts.Disposition == journal.Replace || l.opts.Refresh || l.opts.Truncate)
+	if clears && m.Snap != nil && property.Bool(meta.Configuration, property.AppendOnly) {
 		return nil, family.ErrAppendOnly
 	}
-	s.part.Final = l.opts.Disposition != journal.Merge && !tablewrite.WritesLate(meta)
+	s.part.Final = (l.opts.Disposition != journal.Merge || part.Rejects) && !tablewrite.WritesLate(meta)
 	if s.part.Final {
 		s.final, err = staging.NewFileWriter(l.Family, m, s.part, meta, staging.FileOptions{Fresh: fresh, Partial: l.task, ClusterBy: l.opts.ClusterBy, Buffers: l.buffers})
 	}
 	return s, err
+}
+
+func (s *stager) startingMetadata() (meta txlog.Metadata, fresh bool, err error) {
+	return staging.StartingMetadata(s.Member, s.part, s.load.opts.Refresh && !s.part.Rejects || s.IsPlaceholder())
 }
 
 func checkPartitioning(meta txlog.Metadata, part journal.Table) error {
@@ -135,7 +146,14 @@ func (s *stager) writeHeld(ctx context.Context) error {
 func (s *stager) finish(ctx context.Context) (journal.Table, error) {
 	var err error
 	schema := arrow.NewSchema(s.fields, nil)
+	if s.present != nil {
+		keys, err := s.present.finish(ctx)
+		if s.part.Present = &keys; err != nil {
+			return s.part, err
+		}
+	}
 	switch {
+	case s.closed:
 	case s.final != nil:
 		s.files, err = s.final.Close(ctx)
 		if s.final.Used() {
@@ -144,6 +162,7 @@ func (s *stager) finish(ctx context.Context) (journal.Table, error) {
 		}
 	case s.raw != nil:
 		s.files, err = s.raw.Close()
+		s.closed = true
 	}
 	if err != nil {
 		return s.part, err
@@ -157,6 +176,12 @@ func (s *stager) finish(ctx context.Context) (journal.Table, error) {
 
 // persist writes the rows that are only in memory, so that another machine can finish the load.
 func (s *stager) persist(ctx context.Context) (journal.Table, error) {
+	if s.present != nil {
+		keys, err := s.present.persist(ctx)
+		if s.part.Present = &keys; err != nil {
+			return s.part, err
+		}
+	}
 	if s.held == nil || s.raw != nil {
 		return s.part, nil
 	}
@@ -167,6 +192,9 @@ func (s *stager) persist(ctx context.Context) (journal.Table, error) {
 }
 
 func (s *stager) abort(ctx context.Context) {
+	if s.present != nil {
+		s.present.abort(ctx)
+	}
 	if s.final != nil {
 		s.final.Abort()
 	}
@@ -182,7 +210,11 @@ type stagers []*stager
 func (all *stagers) Held() commit.HeldRows {
 	held := commit.HeldRows{}
 	for _, s := range *all {
-		held[s.Name] = s.held
+		rows := staging.Held{Rows: s.held}
+		if s.present != nil {
+			rows.Present = s.present.held
+		}
+		held[s.Name] = rows
 	}
 	return held
 }

@@ -48,11 +48,9 @@ func (l *Load) markNew(ctx context.Context, m *family.Member) error {
 // Finish stores all of a task's rows, and describes them. It also counts the empty strings that became null.
 func (l *Load) Finish(ctx context.Context) (parts []journal.Table, emptyValues int64, err error) {
 	for _, s := range l.stagers {
-		var part journal.Table
-		if s.held != nil {
+		part, err := s.finish(ctx)
+		if err == nil {
 			part, err = s.persist(ctx)
-		} else {
-			part, err = s.finish(ctx)
 		}
 		if err != nil {
 			return nil, 0, fmt.Errorf("table %s: %w", s.Name, err)
@@ -112,11 +110,16 @@ func (l *Load) checkPart(ctx context.Context, part journal.Table) error {
 	if err != nil {
 		return err
 	}
-	if err := checkChild(m, part.Parent); err != nil {
+	if err := checkKind(m, part); err != nil {
 		return err
 	}
 	if part.Final && part.Schema != "" {
 		if err := l.checkColumns(m, part); err != nil {
+			return err
+		}
+	}
+	if part.Present != nil {
+		if err := staging.CheckFiles(ctx, m.Store, part.Present.Files); err != nil {
 			return err
 		}
 	}

@@ -124,11 +124,19 @@ func (r *rules) addInvariants(fields []arrow.Field) error {
 	return nil
 }
 
-// verify checks a batch that has exactly the table's columns.
-func (r *rules) verify(b arrow.RecordBatch) error {
+// verify checks a batch that has exactly the table's columns. It goes on after a row for which fail returns nil.
+func (r *rules) verify(b arrow.RecordBatch, fail func(row int, problem error) error) error {
 	for i, col := range b.Columns() {
 		f := r.schema.Field(i)
-		if err := verifyField(f.Name, f, col, func(int) bool { return true }); err != nil {
+		for row := 0; !f.Nullable && col.NullN() > 0 && row < col.Len(); row++ {
+			if col.IsValid(row) {
+				continue
+			}
+			if err := fail(row, notNull(f.Name)); err != nil {
+				return err
+			}
+		}
+		if err := verifyField(f.Name, f, col, col.IsValid); err != nil {
 			return err
 		}
 	}
@@ -140,19 +148,26 @@ func (r *rules) verify(b arrow.RecordBatch) error {
 		passed := result.(*array.Boolean)
 		for row := range passed.Len() {
 			// Unlike SQL's, Delta's constraints also fail on null.
-			if passed.IsNull(row) || !passed.Value(row) {
-				return fault.Schemaf("the %s (%s) fails for a row with %s", c.name, c.text, describe(b, c.columns, row))
+			if passed.IsValid(row) && passed.Value(row) {
+				continue
+			}
+			if err := fail(row, fault.Schemaf("the %s (%s) fails for a row with %s", c.name, c.text, describe(b, c.columns, row))); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
+func notNull(column string) error {
+	return fault.Schemaf("column %q is NOT NULL, and a row has no value for it", column)
+}
+
 // verifyField checks nulls and text lengths in the rows for which the enclosing value is present.
 func verifyField(path string, f arrow.Field, a arrow.Array, present func(row int) bool) error {
 	for row := 0; !f.Nullable && a.NullN() > 0 && row < a.Len(); row++ {
 		if a.IsNull(row) && present(row) {
-			return fault.Schemaf("column %q is NOT NULL, and a row has no value for it", path)
+			return notNull(path)
 		}
 	}
 	switch a := a.(type) {

@@ -100,6 +100,20 @@ func (s *Shaper) CheckPartitions() error {
 // Shape returns b with exactly the table's columns, checked against its rules.
 // kept, which may be nil, has by name the identity values that updated rows keep.
 func (s *Shaper) Shape(b arrow.RecordBatch, kept map[string]arrow.Array) (arrow.RecordBatch, error) {
+	return s.shape(b, kept, func(_ int, problem error) error { return problem })
+}
+
+// Check tells visit of the rows that fail a constraint or lack a value. Other faults of a row end it with an error.
+// It uses up identity values, so its Shaper must not also shape rows.
+func (s *Shaper) Check(b arrow.RecordBatch, visit func(row int, problem error)) error {
+	_, err := s.shape(b, nil, func(row int, problem error) error {
+		visit(row, problem)
+		return nil
+	})
+	return err
+}
+
+func (s *Shaper) shape(b arrow.RecordBatch, kept map[string]arrow.Array, fail func(row int, problem error) error) (arrow.RecordBatch, error) {
 	if err := s.Learn(b.Schema()); err != nil {
 		return nil, err
 	}
@@ -136,7 +150,7 @@ func (s *Shaper) Shape(b arrow.RecordBatch, kept map[string]arrow.Array) (arrow.
 	if b.Schema() != s.meta.Schema {
 		b = array.NewRecordBatch(s.meta.Schema, b.Columns(), b.NumRows())
 	}
-	return b, s.rules.verify(b)
+	return b, s.rules.verify(b, fail)
 }
 
 // Layout is Metadata without the identity marks. Its schema is the same value until a column is added.

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -26,8 +27,13 @@ type typedBatch struct {
 	// nullColumn is a column of the table that rows has as Arrow's null type, if there is one.
 	nullColumn *column
 
-	report  Report
-	dropped []bool
+	input *SourceFile
+	// before counts the earlier rows of its source.
+	before int64
+
+	report   Report
+	dropped  []bool
+	problems Problems
 }
 
 // AddBatch loads typed rows. withIDs adds _dlt_id and _dlt_load_id.
@@ -47,7 +53,14 @@ func (n *Normalizer) AddBatch(ctx context.Context, name string, b arrow.RecordBa
 		return err
 	}
 	b.Retain() // Arrow's readers release a batch when they move to the next.
-	return n.submit(&job{batch: &typedBatch{name: name, rows: b, withIDs: withIDs, table: root, opts: &n.opts}}, columns.Size(b))
+	if name != n.typedName {
+		n.typedName, n.typedRows = name, 0
+	}
+	typed := &typedBatch{
+		name: name, rows: n.withGiven(b), withIDs: withIDs, table: root, opts: &n.opts, input: n.current, before: n.typedRows, problems: Problems{},
+	}
+	n.typedRows += b.NumRows()
+	return n.submit(&job{batch: typed}, columns.Size(typed.rows))
 }
 
 // AddSchema gives new columns their types, and loads no row.
@@ -61,11 +74,11 @@ func (n *Normalizer) startBatch(b *typedBatch) error {
 		return fmt.Errorf("%s: %w", b.name, err)
 	}
 	return n.start(func() (Chunk, Report, error) {
-		root, err := b.build(n.schema)
+		chunk, err := b.build(n.schema)
 		if err != nil {
 			err = fmt.Errorf("%s: %w", b.name, err)
 		}
-		return Chunk{Root: root}, b.report, err
+		return chunk, b.report, err
 	}, columns.Size(b.rows), nil)
 }
 
@@ -103,13 +116,21 @@ func (s *schema) settleBatch(b *typedBatch) error {
 	return nil
 }
 
-func (b *typedBatch) build(s *schema) (arrow.RecordBatch, error) {
+func (b *typedBatch) build(s *schema) (Chunk, error) {
 	if mode := b.opts.Contract.Tables; mode == Freeze && !b.table.exists {
-		return nil, frozenTable(b.table)
+		return Chunk{}, frozenTable(b.table)
 	} else if mode != Evolve && !b.table.exists {
 		b.report.DiscardedRows = b.rows.NumRows()
-		return nil, nil
+		return Chunk{}, nil
 	}
+	order, arrays, err := b.buildColumns(s)
+	if err != nil {
+		return Chunk{}, err
+	}
+	return b.assemble(order, arrays), nil
+}
+
+func (b *typedBatch) buildColumns(s *schema) ([]*column, map[*column]arrow.Array, error) {
 	var order []*column
 	arrays := map[*column]arrow.Array{}
 	for i, c := range b.columns {
@@ -119,9 +140,9 @@ func (b *typedBatch) build(s *schema) (arrow.RecordBatch, error) {
 		a, err := b.convert(b.rows.Column(i), c, s.newColumnMode(b.table, c))
 		switch earlier := arrays[c]; {
 		case err != nil:
-			return nil, err
+			return nil, nil, err
 		case earlier != nil && !array.Equal(earlier, a):
-			return nil, fault.Dataf("the columns %q and %q both become %q, and their values differ; rename one",
+			return nil, nil, fault.Dataf("the columns %q and %q both become %q, and their values differ; rename one",
 				b.rows.ColumnName(slices.Index(b.columns, c)), b.rows.ColumnName(i), c.name)
 		case earlier == nil && a != nil:
 			order, arrays[c] = append(order, c), a
@@ -134,7 +155,10 @@ func (b *typedBatch) build(s *schema) (arrow.RecordBatch, error) {
 		}
 		for row, a := 0, arrays[c]; c.required() && row < rows && (a == nil || a.NullN() > 0); row++ {
 			if (a == nil || a.IsNull(row)) && (b.dropped == nil || !b.dropped[row]) {
-				return nil, missingValue(c)
+				if !b.opts.Reject {
+					return nil, nil, missingValue(c)
+				}
+				b.reject(row, missingValue(c))
 			}
 		}
 		if arrays[c] == nil && c.hint.Type != nil {
@@ -153,11 +177,11 @@ func (b *typedBatch) build(s *schema) (arrow.RecordBatch, error) {
 		// Rows can be stored only in a column.
 		c := b.nullColumn
 		if c == nil {
-			return nil, fault.Dataf("no column is left that has a type; give one a type in type_hints")
+			return nil, nil, fault.Dataf("no column is left that has a type; give one a type in type_hints")
 		}
 		order, arrays[c] = append(order, c), columns.Nulls(c.typ, rows)
 	}
-	return b.assemble(order, arrays), nil
+	return order, arrays, nil
 }
 
 func (b *typedBatch) discard(mode Mode, row int) {
@@ -173,12 +197,14 @@ func (b *typedBatch) discard(mode Mode, row int) {
 
 // convert returns nil for a column that the contract keeps out.
 func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Array, error) {
-	if whenNew == Freeze {
+	if whenNew == Freeze && !b.opts.Reject {
 		return nil, frozenColumn(b.table, c)
 	}
 	if whenNew != Evolve {
 		for row := range a.Len() {
-			if a.IsValid(row) {
+			if a.IsValid(row) && whenNew == Freeze {
+				b.reject(row, frozenColumn(b.table, c))
+			} else if a.IsValid(row) {
 				b.discard(whenNew, row)
 			}
 		}
@@ -187,6 +213,10 @@ func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Arra
 	var converter cast.Converter
 	if mode := b.opts.Contract.DataType; mode == DiscardRow || mode == DiscardValue && !c.required() {
 		converter.Misfit = func(row int) { b.discard(mode, row) }
+	} else if b.opts.Reject {
+		converter.Misfit = func(row int) {
+			b.reject(row, fault.Schemaf("the value %s does not fit the column %q, which is %s", cast.ValueAt(a, row), c.name, cast.TypeName(c.typ)))
+		}
 	}
 	out, err := converter.Array(a, c.typ)
 	if err != nil && !c.exists && c.hint.Type == nil {
@@ -195,7 +225,15 @@ func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Arra
 		return nil, fmt.Errorf("column %q: %w", c.name, err)
 	}
 	if !validText(out) {
-		return nil, fault.Dataf("column %q: its text is not valid UTF-8, so other engines could not read the table; hint the column as binary", c.name)
+		problem := fault.Dataf("column %q: its text is not valid UTF-8, so other engines could not read the table; hint the column as binary", c.name)
+		if !b.opts.Reject {
+			return nil, problem
+		}
+		for row := range int32(out.Len()) {
+			if !validText(columns.Take(out, []int32{row})) {
+				b.reject(int(row), problem)
+			}
+		}
 	}
 	b.report.CutTimestamps += converter.Cut
 	return out, nil
@@ -216,7 +254,7 @@ func (b *typedBatch) systemColumn(c *column, arrays map[*column]arrow.Array) arr
 		}
 	case b.opts.IDs == RowIDs:
 		for i, a := range b.rows.Columns() {
-			if name := b.rows.ColumnName(i); !strings.HasPrefix(name, systemPrefix) {
+			if name := b.rows.ColumnName(i); !strings.HasPrefix(name, systemPrefix) && !b.input.describesFile(name) {
 				members = append(members, member{name, func(row int) cast.Value { return cast.ValueAt(a, row) }})
 			}
 		}
@@ -226,24 +264,46 @@ func (b *typedBatch) systemColumn(c *column, arrays map[*column]arrow.Array) arr
 	return makeIDs(rows, nil, objectText(members))
 }
 
-func (b *typedBatch) assemble(order []*column, arrays map[*column]arrow.Array) arrow.RecordBatch {
+func (b *typedBatch) assemble(order []*column, arrays map[*column]arrow.Array) Chunk {
 	fields, cols := make([]arrow.Field, len(order)), make([]arrow.Array, len(order))
 	for i, c := range order {
 		fields[i], cols[i] = c.field(), arrays[c]
 	}
-	batch := array.NewRecordBatch(arrow.NewSchema(fields, nil), cols, b.rows.NumRows())
-	if b.dropped == nil {
-		return batch
+	chunk := Chunk{Root: array.NewRecordBatch(arrow.NewSchema(fields, nil), cols, b.rows.NumRows())}
+	if b.opts.Reject {
+		chunk.origin = &origin{opts: b.opts, reject: b.describe}
 	}
-	var kept []int32
-	for row, dropped := range b.dropped {
-		if !dropped {
-			kept = append(kept, int32(row))
+	if b.dropped == nil {
+		return chunk
+	}
+	bad := b.problems.rows()
+	rejects := make([]Reject, len(bad))
+	for i, row := range bad {
+		rejects[i] = b.describe(row, b.problems[row])
+	}
+	chunk.addRejects(rejects, b.opts.rejectedKeys(bad, rejects, func(name string) arrow.Array { return arrays[b.table.byHint[name]] }))
+	kept := slices.DeleteFunc(columns.Sequence(len(b.dropped)), func(row int32) bool { return b.dropped[row] })
+	b.report.DiscardedRows = int64(len(b.dropped) - len(kept) - len(bad))
+	if chunk = chunk.Select(kept); len(kept) == 0 {
+		chunk.Root = nil
+	}
+	return chunk
+}
+
+func (b *typedBatch) reject(row int, problem error) {
+	if b.problems[int32(row)] == nil {
+		b.problems[int32(row)] = problem
+		b.discard(DiscardRow, row)
+	}
+}
+
+func (b *typedBatch) describe(row int32, problem error) Reject {
+	raw := []byte{'{'}
+	for i, a := range b.rows.Columns() {
+		if name := b.rows.ColumnName(i); !b.input.describesFile(name) {
+			raw = append(cast.ValueAt(a, int(row)).AppendJSON(append(jsonscan.Quote(raw, name), ':')), ',')
 		}
 	}
-	b.report.DiscardedRows = int64(len(b.dropped) - len(kept))
-	if len(kept) == 0 {
-		return nil
-	}
-	return columns.TakeBatch(batch, kept)
+	b.input.countReject()
+	return Reject{Source: b.name, Position: b.before + int64(row) + 1, Raw: append(bytes.TrimSuffix(raw, []byte{','}), '}'), Problem: problem}
 }

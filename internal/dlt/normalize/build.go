@@ -2,14 +2,17 @@ package normalize
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/dlt/naming"
 )
 
 // part is a run of a tape's root rows that becomes one chunk.
@@ -70,6 +73,8 @@ type chunkBuilder struct {
 	cellReader
 	tables map[*rowSet]*tableBuilder
 	report Report
+	// problems has the root rows that are rejected.
+	problems Problems
 }
 
 // tableBuilder makes the batch for one table of a chunk.
@@ -96,8 +101,43 @@ type draft struct {
 	array arrow.Array
 }
 
+// build makes a chunk. If that turns up bad rows, it is made again without them.
 func (t *tape) build(p part) (Chunk, Report, error) {
-	b := &chunkBuilder{tape: t, cellReader: cellReader{buf: t.buf}, tables: map[*rowSet]*tableBuilder{}}
+	var rejected Chunk
+	for _, u := range t.unparsed {
+		if u.before >= p.from && (u.before < p.to || int(p.to) == len(t.spans)) {
+			rejected.Rejects = append(rejected.Rejects, u.Reject)
+		}
+	}
+	var lines lineCounter
+	reject := func(row int32, problem error) Reject { return t.rejectRow(p.from+row, &lines, problem) }
+	for problems := (Problems{}); ; {
+		known := maps.Clone(problems)
+		b := &chunkBuilder{tape: t, cellReader: cellReader{buf: t.buf}, tables: map[*rowSet]*tableBuilder{}, problems: problems}
+		chunk, err := b.build(p)
+		if err != nil {
+			return Chunk{}, Report{}, err
+		}
+		root := b.tables[t.sets[0]]
+		if len(problems) == len(known) {
+			if chunk.Rejects, chunk.RejectedKeys = rejected.Rejects, rejected.RejectedKeys; t.schema.opts.Reject && root != nil {
+				chunk.origin = &origin{t.schema.opts, reject, root.kept()}
+			}
+			return chunk, b.report, nil
+		}
+		bad := slices.DeleteFunc(problems.rows(), func(row int32) bool { return known[row] != nil })
+		rejects := make([]Reject, len(bad))
+		for i, row := range bad {
+			bad[i], rejects[i] = row-p.from, reject(row-p.from, problems[row])
+		}
+		rejected.addRejects(rejects, t.schema.opts.rejectedKeys(bad, rejects, func(name string) arrow.Array {
+			return root.byColumn[root.set.table.byHint[name]].array
+		}))
+	}
+}
+
+func (b *chunkBuilder) build(p part) (Chunk, error) {
+	t := b.tape
 	var order []*tableBuilder
 	for _, set := range t.sets {
 		if from, to := t.rowsOf(set, p); to > from {
@@ -113,12 +153,15 @@ func (t *tape) build(p part) (Chunk, Report, error) {
 			d.nodes = append(d.nodes, n)
 		}
 	}
+	for row := range b.problems {
+		order[0].drop(row)
+	}
 	var chunk Chunk
 	var rootRows []int32
 	for _, tb := range order {
 		batch, err := tb.build()
 		if err != nil {
-			return Chunk{}, Report{}, err
+			return Chunk{}, err
 		}
 		switch {
 		case tb.isRoot():
@@ -133,7 +176,7 @@ func (t *tape) build(p part) (Chunk, Report, error) {
 			chunk.Children = append(chunk.Children, child)
 		}
 	}
-	return chunk, b.report, nil
+	return chunk, nil
 }
 
 func (b *tableBuilder) isRoot() bool { return b.set == b.sets[0] }
@@ -223,8 +266,13 @@ func (b *tableBuilder) admitRows() error {
 	}
 	mode := b.schema.opts.Contract.Tables
 	for row := b.from; row < b.to && mode != Evolve && !b.set.table.exists; row++ {
-		if mode == Freeze && !b.isDropped(row) {
+		if mode == Freeze && b.isRoot() {
 			return b.locate(b.set, cell{row: row}, frozenTable(b.set.table))
+		}
+		if mode == Freeze && !b.isDropped(row) {
+			if err := b.fail(cell{row: row}, frozenTable(b.set.table)); err != nil {
+				return err
+			}
 		}
 		b.discard(DiscardRow, cell{row: row})
 	}
@@ -239,22 +287,42 @@ func (b *tableBuilder) checkRequired() error {
 		}
 		for row := b.from; row < b.to; row++ {
 			if !b.isDropped(row) && (a == nil || a.IsNull(int(row-b.from))) {
-				return b.locate(b.set, cell{row: row}, missingValue(c))
+				if err := b.fail(cell{row: row}, b.missing(c, row)); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
 }
 
-func (b *tableBuilder) batch() arrow.RecordBatch {
-	rows := b.rows()
-	var kept []int32
-	if b.dropped != nil {
-		for i, dropped := range b.dropped {
-			if !dropped {
-				kept = append(kept, int32(i))
-			}
+// missing explains why a row has no value for c. An object or a list there has gone to other columns or tables.
+func (b *tableBuilder) missing(c *column, row int32) error {
+	for _, d := range b.drafts {
+		if strings.HasPrefix(d.column.name, c.name+naming.Separator) && len(cellsIn(d.cells, row, row+1)) > 0 {
+			return fault.Dataf("%q is an object, whose fields become columns such as %q; name that column instead, "+
+				"or hint %q as json to keep it whole", c.name, d.column.name, c.name)
 		}
+	}
+	for _, set := range b.sets[1:] {
+		if from, to := b.rowsOf(set, part{from: row, to: row + 1}); to > from && set.table.path == b.set.table.path+naming.Separator+c.name {
+			return fault.Dataf("%q is a list, which becomes the table %s; hint it as json to keep it in its column", c.name, set.table.name)
+		}
+	}
+	return missingValue(c)
+}
+
+// kept lists the rows that are not dropped. It is nil if none is.
+func (b *tableBuilder) kept() []int32 {
+	if b.dropped == nil {
+		return nil
+	}
+	return slices.DeleteFunc(columns.Sequence(b.rows()), func(i int32) bool { return b.dropped[i] })
+}
+
+func (b *tableBuilder) batch() arrow.RecordBatch {
+	rows, kept := b.rows(), b.kept()
+	if kept != nil {
 		if rows = len(kept); rows == 0 {
 			return nil
 		}

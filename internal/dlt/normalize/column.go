@@ -26,7 +26,10 @@ func (b *tableBuilder) buildColumn(d *draft) error {
 	if mode := b.schema.newColumnMode(b.set.table, c); mode != Evolve && len(d.cells) > 0 {
 		for _, cell := range d.cells {
 			if mode == Freeze && !b.isDropped(cell.row) {
-				return b.locate(b.set, cell, frozenColumn(b.set.table, c))
+				if err := b.fail(cell, frozenColumn(b.set.table, c)); err != nil {
+					return err
+				}
+				continue
 			}
 			b.discard(mode, cell)
 		}
@@ -37,9 +40,12 @@ func (b *tableBuilder) buildColumn(d *draft) error {
 		slices.SortStableFunc(d.cells, byRow)
 		for i := 1; i < len(d.cells); i++ {
 			if d.cells[i].row == d.cells[i-1].row {
-				return b.locate(b.set, d.cells[i], fault.Schemaf("a value belongs in the variant column %q, which the row fills itself", c.name))
+				if err := b.fail(d.cells[i], fault.Schemaf("a value belongs in the variant column %q, which the row fills itself", c.name)); err != nil {
+					return err
+				}
 			}
 		}
+		d.cells = slices.CompactFunc(d.cells, inOneRow)
 	}
 	if len(d.cells) == 0 && c.hint.Type == nil {
 		return nil
@@ -47,7 +53,8 @@ func (b *tableBuilder) buildColumn(d *draft) error {
 	return b.convert(d)
 }
 
-func byRow(x, y cell) int { return cmp.Compare(x.row, y.row) }
+func byRow(x, y cell) int     { return cmp.Compare(x.row, y.row) }
+func inOneRow(x, y cell) bool { return x.row == y.row }
 
 // collect joins the cells of all the keys that lead to one column.
 func (b *tableBuilder) collect(d *draft) error {
@@ -67,10 +74,12 @@ func (b *tableBuilder) collect(d *draft) error {
 		holder := func(c cell) *node {
 			return d.nodes[slices.IndexFunc(d.nodes, func(n *node) bool { return slices.Contains(cellsIn(n.cells, c.row, c.row+1), c) })]
 		}
-		return b.locate(b.set, y, fault.Dataf("the keys %q and %q both become the column %q, and their values differ; rename one",
-			holder(x), holder(y), d.column.name))
+		problem := fault.Dataf("the keys %q and %q both become the column %q, and their values differ; rename one", holder(x), holder(y), d.column.name)
+		if err := b.fail(y, problem); err != nil {
+			return err
+		}
 	}
-	d.cells = slices.CompactFunc(d.cells, func(x, y cell) bool { return x.row == y.row })
+	d.cells = slices.CompactFunc(d.cells, inOneRow)
 	return nil
 }
 
@@ -140,7 +149,9 @@ func (b *tableBuilder) convert(d *draft) error {
 			}
 		}
 		if err := b.appendCell(out, col, c); err != nil {
-			return b.locate(b.set, c, err)
+			if err := b.fail(c, err); err != nil {
+				return err
+			}
 		}
 	}
 	out.PadTo(b.rows())

@@ -18,7 +18,7 @@ type textFormat interface {
 
 // feed cuts r into segments. at gives their name and their place in the file.
 func (n *Normalizer) feed(ctx context.Context, r io.Reader, format textFormat, at segment) error {
-	n.carry = n.carry[:0]
+	n.carry, at.input = n.carry[:0], n.current
 	for ended := false; !ended; {
 		if err := n.failed(ctx); err != nil {
 			return err

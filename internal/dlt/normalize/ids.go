@@ -174,21 +174,30 @@ func objectText(members []member) func([]byte, int) []byte {
 const systemPrefix = "_dlt"
 
 func (b *tableBuilder) wholeRowText() func([]byte, int) []byte {
-	var members []member
+	var members, fromPath []member
 	for _, d := range b.drafts {
 		for _, n := range d.nodes {
-			if !strings.HasPrefix(n.key, systemPrefix) {
-				members = append(members, b.member(n.key, d.column, cellsIn(n.cells, b.from, b.to)))
+			given := b.given[n.key] == n
+			if strings.HasPrefix(n.key, systemPrefix) || given && IsFileMetadata(n.key) {
+				continue
+			}
+			cells := cellsIn(n.cells, b.from, b.to)
+			if members = append(members, b.member(n.key, d.column, cells)); given {
+				fromPath = append(fromPath, b.member(n.key, d.column, cells))
 			}
 		}
 	}
-	fromCells := objectText(members)
+	fromCells, pathText := objectText(members), objectText(fromPath)
 	return func(dst []byte, i int) []byte {
 		s := b.spans[int(b.from)+i]
 		if s.from == s.to || b.segmentOf(b.from+int32(i)).header != nil {
 			return fromCells(dst, i)
 		}
-		return appendCanonical(dst, cast.FromJSON(b.tape.buf[s.from:s.to]), true)
+		dst = appendCanonical(dst, cast.FromJSON(b.tape.buf[s.from:s.to]), true)
+		if with := pathText(dst, i); len(with) > len(dst)+len("{}") {
+			return with
+		}
+		return dst
 	}
 }
 

@@ -3,7 +3,6 @@ package normalize
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"unsafe"
@@ -24,14 +23,14 @@ func (n *Normalizer) ReadJSON(ctx context.Context, name string, r io.Reader) err
 // jsonFormat cuts after a row, or after an array of rows.
 type jsonFormat struct {
 	inArray bool
-	// last says whether the newest piece ends the input. It does unless it is cut.
-	last *bool
+	// newest ends the input unless it is cut.
+	newest *jsonPiece
 }
 
 func (f *jsonFormat) parser() func(*tape, *segment) error {
-	inArray, last := f.inArray, true
-	f.last = &last
-	return func(t *tape, s *segment) error { return t.jsonRows(s, inArray, last) }
+	piece := &jsonPiece{startsInArray: f.inArray, last: true}
+	f.newest = piece
+	return func(t *tape, s *segment) error { return t.jsonRows(s, piece) }
 }
 
 func (f *jsonFormat) cut(b []byte) int {
@@ -42,7 +41,7 @@ func (f *jsonFormat) cut(b []byte) int {
 	if end == 0 {
 		end = f.cutByBrackets(b)
 	}
-	*f.last = end == 0
+	f.newest.last, f.newest.endsInArray = end == 0, f.inArray
 	return end
 }
 
@@ -71,8 +70,8 @@ func (f *jsonFormat) cutByBrackets(b []byte) (end int) {
 		}
 		switch c := b[i]; {
 		case c == '"':
-			next, _, err := jsonscan.String(b, i)
-			if err != nil {
+			next, closed := jsonscan.LooseString(b, i)
+			if !closed {
 				return end
 			}
 			i = next - 1
@@ -90,20 +89,17 @@ func (f *jsonFormat) cutByBrackets(b []byte) (end int) {
 	return end
 }
 
-// rowError explains why the row at start could not be parsed.
-func (t *tape) rowError(s *segment, start int, err error) error {
-	// The limit may fall inside a word, an escape or a character.
-	const longestToken = 12
-	if syntax, ok := errors.AsType[*jsonscan.Error](err); ok && s.overlong && syntax.Offset >= s.to-longestToken {
-		return t.rowTooLong(s, start, "make the rows an array at the top, or JSON Lines")
-	}
-	return t.locateSyntax(s, start, err)
+// jsonPiece says where a piece lies among the rows of its file.
+type jsonPiece struct {
+	// startsInArray has the piece start after a row of an array.
+	startsInArray, endsInArray bool
+	// last is set if the piece ends the input.
+	last bool
 }
 
-// jsonRows parses a piece. If it starts inside an array, it starts after a row.
-func (t *tape) jsonRows(s *segment, inArray, last bool) error {
-	b := t.buf[:s.to]
-	for i := jsonscan.Space(b, s.from); i < len(b) || inArray && last; i = jsonscan.Space(b, i) {
+func (t *tape) jsonRows(s *segment, piece *jsonPiece) error {
+	b, inArray := t.buf[:s.to], piece.startsInArray
+	for i := jsonscan.Space(b, s.from); i < len(b) || inArray && piece.last; i = jsonscan.Space(b, i) {
 		switch c := jsonscan.At(b, i); {
 		case inArray && c == ']':
 			i, inArray = i+1, false
@@ -112,20 +108,24 @@ func (t *tape) jsonRows(s *segment, inArray, last bool) error {
 			return t.rowError(s, i, jsonscan.Expected(b, i, "',' or ']'"))
 		case inArray:
 			i = jsonscan.Space(b, i+1)
-		case c == '[':
+		case c == '[' && (!t.schema.opts.Reject || piece.endsInArray || opensRows(b, i)):
 			i, inArray = jsonscan.Space(b, i+1), true
 			if jsonscan.At(b, i) == ']' {
 				continue
 			}
 		}
-		if jsonscan.At(b, i) != '{' {
-			return t.rowError(s, i, jsonscan.Expected(b, i, "a row, which is a JSON object"))
+		var end int
+		var err error
+		if jsonscan.At(b, i) == '{' {
+			end, err = t.jsonObject(b, i, t.root, int32(len(t.spans)), 1)
+		} else {
+			err = jsonscan.Expected(b, i, "a row, which is a JSON object")
 		}
-		end, err := t.jsonObject(b, i, t.root, int32(len(t.spans)), 1)
-		if err != nil {
-			return t.rowError(s, i, err)
+		if err == nil {
+			t.spans = append(t.spans, span{uint32(i), uint32(end)})
+		} else if end, err = t.badJSON(s, i, inArray, err); err != nil {
+			return err
 		}
-		t.spans = append(t.spans, span{uint32(i), uint32(end)})
 		i = end
 	}
 	if s.overlong {
@@ -296,8 +296,13 @@ func (t *tape) jsonRow(b []byte, i int, n *node, row int32, depth int) (int, err
 
 // wrapper returns the key that dlt puts an item under when it is not an object.
 func (t *tape) wrapper(items *node, isList bool) (*node, error) {
+	key := "value"
 	if isList {
-		return t.field(items, "list")
+		key = "list"
 	}
-	return t.field(items, "value")
+	f, err := t.field(items, key)
+	if err == nil {
+		f.wraps = true
+	}
+	return f, err
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/batch/columns"
 )
@@ -59,18 +61,23 @@ type Normalizer struct {
 	sample   []byte
 	shapes   shapes
 	walker   *walker // the last to add to filling
+	current  *SourceFile
+	// typedName is the source of the last typed batch, and typedRows counts its rows.
+	typedName string
+	typedRows int64
 
 	reporting sync.Mutex
 	report    Report
 	repeated  int64
 }
 
-// job is one piece of input: a tape or a typed batch.
+// job is one piece of input: a tape, a typed batch, or a file that is rejected.
 type job struct {
-	tape   *tape
-	batch  *typedBatch
-	weight int64
-	parsed chan struct{}
+	unreadable *Reject
+	tape       *tape
+	batch      *typedBatch
+	weight     int64
+	parsed     chan struct{}
 	// arrays is what the tape had once it was parsed.
 	arrays int
 	err    error
@@ -140,6 +147,22 @@ func (n *Normalizer) Close() (Report, error) {
 
 // Inferred reports that the load has had JSON, CSV or Go values, whose types are chosen by the values.
 func (n *Normalizer) Inferred() bool { return n.inferred }
+
+// Trial returns a normalizer like n that keeps no row, to find out whether some input can be read.
+func (n *Normalizer) Trial(ctx context.Context) *Normalizer {
+	opts := n.opts
+	if existing := opts.Existing; existing != nil {
+		opts.Existing = func(table, parent string) (*arrow.Schema, error) {
+			n.schema.callbacks.Lock()
+			defer n.schema.callbacks.Unlock()
+			return existing(table, parent)
+		}
+	}
+	return New(ctx, opts, func(Chunk) error { return nil })
+}
+
+// Err returns the error that has ended the load, if any.
+func (n *Normalizer) Err() error { return context.Cause(n.ctx) }
 
 // Abort drops the work in hand. Once it returns, emit is not called again. It may follow Close.
 func (n *Normalizer) Abort() {
@@ -286,6 +309,7 @@ func (n *Normalizer) settleInOrder() error {
 		}
 		if t := j.tape; t != nil {
 			t.firstRow = rows
+			t.addGiven()
 			rows += int64(len(t.spans))
 			n.repeated += t.repeated
 			held, heldBytes = append(held, t), heldBytes+t.size()
@@ -301,6 +325,11 @@ func (n *Normalizer) settleInOrder() error {
 		}
 		if j.batch != nil {
 			if err := n.startBatch(j.batch); err != nil {
+				return err
+			}
+		}
+		if r := j.unreadable; r != nil {
+			if err := n.start(func() (Chunk, Report, error) { return Chunk{Rejects: []Reject{*r}}, Report{}, nil }, 0, nil); err != nil {
 				return err
 			}
 		}
@@ -364,6 +393,15 @@ func (n *Normalizer) wantsSpare(t *tape) bool {
 	return len(n.spareTapes) == 0 || columns.Overhead(t.keys) < n.opts.Memory.For(budget.SpareTapes).Bytes()
 }
 
+func (n *Normalizer) recycle(t *tape) {
+	if t != nil && n.wantsSpare(t) && t.reset(n.largestTape()) {
+		select {
+		case n.spareTapes <- t:
+		default:
+		}
+	}
+}
+
 func (n *Normalizer) emitInOrder() error {
 	for k := range n.toEmit {
 		<-k.built
@@ -373,19 +411,20 @@ func (n *Normalizer) emitInOrder() error {
 		if err := context.Cause(n.ctx); err != nil {
 			return err
 		}
-		if t := k.lastOf; t != nil && n.wantsSpare(t) && t.reset(n.largestTape()) {
-			select {
-			case n.spareTapes <- t:
-			default:
-			}
+		// A row that is rejected while it is emitted needs its text.
+		if !n.opts.Reject {
+			n.recycle(k.lastOf)
 		}
-		if k.chunk.Root != nil {
+		if k.chunk.Root != nil || len(k.chunk.Rejects) > 0 {
 			n.schema.callbacks.Lock()
 			err := n.emit(k.chunk)
 			n.schema.callbacks.Unlock()
 			if err != nil {
 				return err
 			}
+		}
+		if n.opts.Reject {
+			n.recycle(k.lastOf)
 		}
 		n.output.Return(k.weight)
 	}

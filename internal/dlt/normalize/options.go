@@ -45,6 +45,8 @@ type Options struct {
 	Contract   Contract
 	// Reject sets bad rows aside, in Chunk.Rejects. Without it, the first one ends the load.
 	Reject bool
+	// RejectedKey names the columns of Chunk.RejectedKeys, which are among Keys.
+	RejectedKey []string
 	// Memory is what the Normalizer may hold at once.
 	Memory budget.Allowance
 }
@@ -87,23 +89,6 @@ const (
 	DiscardRow
 	DiscardValue
 )
-
-// Chunk is a run of consecutive root rows, with all of their child rows.
-// A batch may lack columns that are null throughout it, and later batches may bring new ones.
-// A column's type never changes within a load, and equals the table's if the table has the column.
-type Chunk struct {
-	Root arrow.RecordBatch
-	// Children lists parents before their own children.
-	Children []Child
-}
-
-// Child holds a Chunk's rows for one child table.
-type Child struct {
-	Table, Parent string
-	Rows          arrow.RecordBatch
-	// RootRow gives, for each row, the index in Chunk.Root of the row that it came from.
-	RootRow []int32
-}
 
 // Report counts what a load could not store as it arrived.
 type Report struct {

@@ -2,7 +2,6 @@ package normalize
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,6 +31,13 @@ type tape struct {
 	// nulls is kept only for a table with defaults, which a null overrides and a missing key does not.
 	nulls []nullAt
 
+	// unparsed has the rows that were rejected as they were read.
+	unparsed      []unparsed
+	unparsedBytes int
+	lines         lineCounter
+	// given has the nodes of the columns that come from a file's place, by name.
+	given map[string]*node
+
 	keys, items int
 	objects     uint64
 	repeated    int64
@@ -52,6 +58,7 @@ type segment struct {
 	parse    func(*tape, *segment) error
 	// header has the columns of a file that names them once, and is nil for JSON and Go values.
 	header []string
+	input  *SourceFile
 }
 
 // rowSet holds a tape's rows for one table.
@@ -85,6 +92,8 @@ type node struct {
 	shapeKnown bool
 	whole      bool
 	column     *column
+	// wraps marks the key that holds list items which are no objects.
+	wraps bool
 
 	// members holds the node for each field of the last struct to be stored here.
 	shape   *shape
@@ -121,11 +130,13 @@ func (t *tape) reset(largest int64) bool {
 	}
 	t.buf, t.segments, t.spans, t.used = t.buf[:0], t.segments[:0], t.spans[:0], t.used[:0]
 	t.items, t.repeated, t.nulls = 0, 0, t.nulls[:0]
+	t.unparsed, t.unparsedBytes, t.lines = nil, 0, lineCounter{}
 	return true
 }
 
 func (t *tape) size() int64 {
 	size := len(t.buf) + len(t.spans)*int(unsafe.Sizeof(span{})) + t.items*int(unsafe.Sizeof(link{}))
+	size += t.unparsedBytes + len(t.unparsed)*int(unsafe.Sizeof(unparsed{}))
 	for _, n := range t.used {
 		size += len(n.cells) * int(unsafe.Sizeof(cell{}))
 	}
@@ -173,7 +184,7 @@ func (t *tape) field(n *node, key string) (*node, error) {
 	}
 	t.keys++
 	if t.keys > maxKeysPerTape {
-		return nil, tooManyColumns(n.set.table)
+		return nil, limitError{tooManyColumns(n.set.table)}
 	}
 	f.quotedKey = string(jsonscan.Quote(nil, key))
 	if n.fields == nil {
@@ -217,7 +228,7 @@ func (t *tape) startList(n *node, row int32) (*node, error) {
 		parent := n.set.table
 		child, err := t.schema.table(parent.path+naming.Separator+n.names().normal, parent.name)
 		if err != nil {
-			return nil, err
+			return nil, limitError{err}
 		}
 		i := slices.IndexFunc(t.sets, func(s *rowSet) bool { return s.table == child })
 		if i < 0 {
@@ -280,35 +291,19 @@ func (t *tape) place(s *segment, offset int) string {
 
 // locate adds the place of a cell to err. A cell without a position stands for its whole row.
 func (t *tape) locate(set *rowSet, c cell, err error) error {
-	row := c.row
-	if set != t.sets[0] {
-		row = set.links[row].root
-	}
+	row := t.rootRow(set, c.row)
 	s := t.segmentOf(row)
 	if t.goValues {
 		return fmt.Errorf("%s: row %d: %w", s.name, s.line+int(row-s.firstRow)+1, err)
 	}
 	offset := max(c.off, t.spans[row].from)
+	if c.kind >= anyTrue && c.size > 0 || int(offset) > s.to {
+		offset = t.spans[row].from // The value is not in the text.
+	}
 	if c.kind == jsonString || c.kind == jsonEscaped {
 		offset--
 	}
 	return fmt.Errorf("%s: %w", t.place(s, int(offset)), err)
-}
-
-// locateSyntax adds the place to an error from parsing the row that starts at rowStart.
-func (t *tape) locateSyntax(s *segment, rowStart int, err error) error {
-	var syntax *jsonscan.Error
-	if !errors.As(err, &syntax) {
-		return fmt.Errorf("%s: %w", t.place(s, rowStart), err)
-	}
-	// In JSON Lines, the fault is with the line that was left open, not with the one after it.
-	row := bytes.TrimRight(t.buf[rowStart:max(syntax.Offset, rowStart)], " \t\r\n")
-	gap := t.buf[rowStart+len(row) : max(syntax.Offset, rowStart)]
-	if len(row) > 1 && !bytes.Contains(row, []byte{'\n'}) && bytes.Contains(gap, []byte{'\n'}) &&
-		(syntax.Offset == s.to || t.buf[syntax.Offset] == '{') {
-		return fault.Dataf("%s: the line ends before its object does; it may have been cut short", t.place(s, rowStart+len(row)))
-	}
-	return fault.Dataf("%s: %s", t.place(s, syntax.Offset), syntax.Problem)
 }
 
 func (t *tape) rowTooLong(s *segment, rowStart int, advice string) error {

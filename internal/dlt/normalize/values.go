@@ -1,7 +1,9 @@
 package normalize
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"math"
@@ -57,7 +59,6 @@ func (w *walker) addRows(v goValue, mayBePage bool) error {
 	case err != nil:
 		return w.fail(err)
 	case !v.IsValid():
-		return w.fail(fault.Dataf("the row is nil"))
 	case v.kind == shapeList && mayBePage:
 		for i := range v.Len() {
 			if err := w.addRows(goValue{Value: v.Index(i), shape: v.elem}, false); err != nil {
@@ -83,7 +84,7 @@ func (w *walker) addRows(v goValue, mayBePage bool) error {
 	if len(w.segments) == 0 || w.n.walker != w {
 		w.n.walker, w.segments = w, append(w.segments, segment{name: w.name, firstRow: int32(len(w.spans)), line: w.rows})
 	}
-	if err := w.addRow(v); err != nil {
+	if err := w.addRow(v); err != nil && !w.reject(v, err) {
 		return w.fail(err)
 	}
 	const rowsBetweenChecks = 32
@@ -94,13 +95,36 @@ func (w *walker) addRows(v goValue, mayBePage bool) error {
 	return nil
 }
 
+// reject sets the newest row aside, unless it has no form in which it could be kept.
+func (w *walker) reject(v goValue, problem error) bool {
+	if !w.n.opts.rejects(problem) {
+		return false
+	}
+	raw := []byte("null")
+	if v.IsValid() && v.kind == shapeRaw {
+		raw = bytes.Clone(v.Bytes())
+	} else if v.IsValid() {
+		var err error
+		if raw, err = json.Marshal(v.Interface()); err != nil {
+			return false
+		}
+	}
+	w.takeBack(int32(len(w.spans) - 1))
+	w.addUnparsed(nil, Reject{Source: w.name, Position: int64(w.rows) + 1, Raw: raw, Problem: problem})
+	// The next row starts a segment, which has its number.
+	w.n.walker = nil
+	return true
+}
+
 func (w *walker) addRow(v goValue) (err error) {
 	row, text := int32(len(w.spans)), span{}
 	w.rowStart = len(w.buf)
-	switch v.kind {
-	case shapeRaw:
+	switch {
+	case !v.IsValid():
+		err = fault.Dataf("the row is nil")
+	case v.kind == shapeRaw:
 		text, err = w.rawRow(v.Bytes(), row)
-	case shapeStruct, shapeMap:
+	case v.kind == shapeStruct, v.kind == shapeMap:
 		text, err = w.goRow(v, row)
 	default:
 		err = fault.Dataf("a row is a struct, a map or a JSON object, not a %s", v.Type())

@@ -12,6 +12,7 @@ import (
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/plan"
+	"github.com/silt/silt/internal/load/staging"
 	"github.com/silt/silt/txlog"
 )
 
@@ -62,13 +63,17 @@ func (a *applier) fence(ctx context.Context, m *family.Member, tx txlog.Transact
 // emptyTable returns the metadata with which the record would create m, or nil if it would not.
 func (a *applier) emptyTable(ctx context.Context, m *family.Member) (*txlog.Metadata, error) {
 	i := slices.IndexFunc(a.record.Tables, func(part journal.Table) bool { return part.Name == m.Name })
+	if i == 0 && a.record.Tables[0].Schema == "" && len(a.record.Tables) > 1 {
+		meta, err := txlog.PrepareMetadata(txlog.Metadata{Schema: family.Placeholder, Configuration: a.record.Tables[0].Properties})
+		return &meta, err
+	}
 	if i < 0 || a.record.Tables[i].Schema == "" {
 		return nil, nil
 	}
 	part := a.record.Tables[i]
-	part.Files, part.Rows = nil, 0
+	part.Files, part.Rows, part.Present = nil, 0, nil
 	p := plan.New(ctx, a.Family, &journal.Record{Disposition: journal.Append})
-	t, err := p.NewTable(m, part, nil)
+	t, err := p.NewTable(m, part, staging.Held{})
 	if err != nil {
 		return nil, err
 	}

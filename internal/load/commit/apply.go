@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/silt/silt/internal/base/clock"
@@ -180,7 +181,9 @@ func (a *applier) result(ctx context.Context) plan.Result {
 				result.Warnings = append(result.Warnings, "another writer completed the load, and its counts for "+name+" could not be read")
 			}
 		}
-		if table.Committed {
+		if name == a.Table && table.Committed {
+			result.Tables = slices.Insert(result.Tables, 0, table)
+		} else if table.Committed {
 			result.Tables = append(result.Tables, table)
 		}
 	}

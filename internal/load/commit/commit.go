@@ -212,8 +212,8 @@ func (a *applier) report(ctx context.Context, runErr error) (plan.Result, error)
 // is left to vacuum, since another writer may have committed it as it was.
 func discardStaged(ctx context.Context, f *family.Family, r *journal.Record) {
 	for _, part := range r.Tables {
-		if m := f.Members[part.Name]; m != nil && !part.Final {
-			stage.Discard(ctx, m.Store, staging.LogFiles(part.Files, 0))
+		if m := f.Members[part.Name]; m != nil {
+			stage.Discard(ctx, m.Store, staging.LogFiles(part.Passing(), 0))
 		}
 	}
 }

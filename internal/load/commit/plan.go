@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/delta/property"
@@ -24,7 +22,7 @@ import (
 )
 
 // HeldRows are the staged rows that the load's own process still has in memory, by table.
-type HeldRows map[string][]arrow.RecordBatch
+type HeldRows map[string]staging.Held
 
 // longLoad is when looking for a load's files costs next to nothing beside it. Another engine's vacuum
 // may take a file that no commit names far sooner than silt's own does.
@@ -52,19 +50,25 @@ func newPlan(ctx context.Context, f *family.Family, r *journal.Record, held Held
 // fillerFor returns the function that fills in the commit of p.Tables[i]. For a merge, it first matches all tables.
 func fillerFor(ctx context.Context, p *plan.Plan, held HeldRows) (func(i int) error, error) {
 	r := p.Record
+	checkStaged := held == nil || p.Started.Sub(r.Started) > longLoad
+	appendTo := func(i int) error { return addStaged(ctx, p, p.Tables[i], checkStaged) }
 	switch r.Disposition {
 	case journal.Restore:
 		return func(i int) error { return restore.Prepare(ctx, p, p.Tables[i]) }, nil
 	case journal.Merge:
 		m := merging.New(p)
-		fill := func(i int) error { return m.Write(ctx, m.Tables[i]) }
+		fill := func(i int) error {
+			if p.Tables[i].Staged.Rejects {
+				return appendTo(i)
+			}
+			return m.Write(ctx, m.Tables[i])
+		}
 		if r.Export != nil {
 			return fill, export.Match(ctx, m)
 		}
 		return fill, m.Match(ctx)
 	}
-	checkStaged := held == nil || p.Started.Sub(r.Started) > longLoad
-	return func(i int) error { return addStaged(ctx, p, p.Tables[i], checkStaged) }, nil
+	return appendTo, nil
 }
 
 // Preview returns what r would do to each table, all of which exist.
@@ -102,7 +106,7 @@ func gather(ctx context.Context, p *plan.Plan, held HeldRows) error {
 		parts[part.Name] = part
 	}
 	planned := map[string]*plan.Table{}
-	for _, name := range family.ByDepth(parts) {
+	for _, name := range inOrder(parts) {
 		m, err := p.Member(ctx, name)
 		if err != nil {
 			return err
@@ -130,6 +134,15 @@ func gather(ctx context.Context, p *plan.Plan, held HeldRows) error {
 	return nil
 }
 
+// inOrder puts parents before their children, and the rejects last.
+func inOrder(parts map[string]journal.Table) []string {
+	names := family.ByDepth(parts)
+	if i := slices.IndexFunc(names, func(name string) bool { return parts[name].Rejects }); i >= 0 {
+		return slices.Concat(names[:i], names[i+1:], names[i:i+1])
+	}
+	return names
+}
+
 // prepare completes the commit of t around what fill puts into it.
 func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error) error {
 	r := p.Record
@@ -155,9 +168,13 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 	}
 	t.Tx.Metrics[plan.MetricFiles] += int64(len(t.Tx.Adds))
 	t.Tx.Metrics[plan.MetricRemovedFiles] += int64(len(t.Tx.Removes))
+	// The root carries the record, so rejects need one even if no row has given it a column.
+	if t.Member == p.Root && t.Snap == nil && t.Meta.Schema.NumFields() == 0 && slices.ContainsFunc(r.Tables, func(part journal.Table) bool { return part.Rejects }) {
+		t.Meta.Schema, t.Meta.PartitionColumns = family.Placeholder, nil
+	}
 	// A load without rows creates a root table, but changes the columns only of one that it replaces.
 	creates := t.Snap == nil && t.Meta.Schema.NumFields() > 0 && (t.Member == p.Root || len(t.Tx.Adds) > 0)
-	mayChange := len(t.Tx.Adds)+len(t.Tx.Removes) > 0 || r.Replaces()
+	mayChange := len(t.Tx.Adds)+len(t.Tx.Removes) > 0 || r.Replaces() || t.IsPlaceholder()
 	alters := t.Snap != nil && mayChange && !tablewrite.SameMetadata(t.Snap.Metadata(), t.Meta)
 	if !creates && !alters {
 		return nil
@@ -173,7 +190,7 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 // addStaged fills in the commit of an append or a replace. With check, final files are looked for first.
 func addStaged(ctx context.Context, p *plan.Plan, t *plan.Table, check bool) error {
 	mode := "Append"
-	if p.Record.Disposition == journal.Replace {
+	if p.Record.Disposition == journal.Replace && !t.Staged.Rejects {
 		mode = "Overwrite"
 	}
 	t.Tx.Operation = "WRITE"

@@ -61,7 +61,7 @@ func (a *applier) committedFiles(ctx context.Context, m *family.Member) (added f
 	}
 	if commit == nil {
 		i := slices.IndexFunc(r.Tables, func(part journal.Table) bool { return part.Name == m.Name && part.Final })
-		if i < 0 || r.Disposition != journal.Append {
+		if i < 0 || r.Disposition != journal.Append && !r.Tables[i].Rejects {
 			return nil, before, family.Impossible(errors.New("log cleanup has deleted the load's commit"))
 		}
 		return family.NewFileSet(staging.LogFiles(r.Tables[i].Files, 0)), before, nil

@@ -144,8 +144,22 @@ func (t *Tracker) Filter(ctx context.Context, chunk normalize.Chunk) (normalize.
 	if highestRow >= 0 {
 		t.next = columns.Take(values, []int32{int32(highestRow)})
 	}
-	return keepRows(chunk, rows), nil
+	return chunk.Select(rows), nil
 }
+
+// Missing finds the rows for which Filter would fail, since they have no cursor value.
+func (t *Tracker) Missing(b arrow.RecordBatch) normalize.Problems {
+	problems, values := normalize.Problems{}, columns.Named(b, t.opts.Column)
+	for row := 0; t.RefusesNulls() && row < int(b.NumRows()); row++ {
+		if values == nil || values.IsNull(row) || columns.IsNaN(values, row) {
+			problems[int32(row)] = t.missingError(b, row)
+		}
+	}
+	return problems
+}
+
+// Stuck reports that so many bad rows fill a Limit that the cursor can never pass them.
+func (t *Tracker) Stuck(bad int64) bool { return t.passed == 0 && bad >= t.limit }
 
 func (t *Tracker) missingError(b arrow.RecordBatch, row int) error {
 	for _, suffix := range []string{"__v_text", "__v_double", "__v_bigint", "__v_bool"} {
@@ -156,31 +170,6 @@ func (t *Tracker) missingError(b arrow.RecordBatch, row int) error {
 	}
 	return fault.Dataf(`a row has no value for the incremental_key %q; choose a column that is always set, `+
 		`or set on_cursor_value_missing to "include" or "exclude"`, t.opts.Column)
-}
-
-func keepRows(chunk normalize.Chunk, rows []int32) normalize.Chunk {
-	if int64(len(rows)) == chunk.Root.NumRows() {
-		return chunk
-	}
-	// moved holds each kept row's new index plus one.
-	moved := make([]int32, chunk.Root.NumRows())
-	for to, from := range rows {
-		moved[from] = int32(to) + 1
-	}
-	kept := normalize.Chunk{Root: columns.TakeBatch(chunk.Root, rows)}
-	for _, child := range chunk.Children {
-		var childRows, roots []int32
-		for row, root := range child.RootRow {
-			if moved[root] > 0 {
-				childRows, roots = append(childRows, int32(row)), append(roots, moved[root]-1)
-			}
-		}
-		if len(childRows) > 0 {
-			child.Rows, child.RootRow = columns.TakeBatch(child.Rows, childRows), roots
-			kept.Children = append(kept.Children, child)
-		}
-	}
-	return kept
 }
 
 // Next returns the cursor to store after the load, and whether it differs from the one that the load began with.

@@ -84,11 +84,7 @@ func match(ctx context.Context, m *merging.Merge, t *merging.Table) error {
 			return (values.(*array.String).Value(row) == changeDelete) == deleted
 		}}
 	}
-	all := func(names []string) staging.Batches {
-		return merging.MapBatches(t.Staged.Read(ctx, names), func(b arrow.RecordBatch) (arrow.RecordBatch, error) {
-			return merging.FitKeys(b, meta, spec.PrimaryKey)
-		})
-	}
+	all := merging.Fitted(ctx, t.Staged, meta, spec.PrimaryKey)
 	// Absent keys can be anywhere, so a whole export depends on every file.
 	if whole && !t.Clear {
 		if err := readAllFiles(ctx, t); err != nil {
@@ -118,8 +114,10 @@ func match(ctx context.Context, m *merging.Merge, t *merging.Table) error {
 		return err
 	}
 	returning := merge.Spec{Strategy: merge.Upsert, PrimaryKey: spec.PrimaryKey, HardDelete: spec.HardDelete}
-	d.returning, err = m.MatchKeys(ctx, t, meta, returning, winners, marked(true))
-	return err
+	if d.returning, err = m.MatchKeys(ctx, t, meta, returning, winners, marked(true)); err != nil {
+		return err
+	}
+	return m.SparePresent(ctx, t, meta, marked(false))
 }
 
 func readAllFiles(ctx context.Context, t *merging.Table) error {

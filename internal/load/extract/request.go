@@ -40,6 +40,12 @@ type Request struct {
 	Files  journal.FileSet
 	// LoadedFiles returns the versions in which earlier loads took the wanted files.
 	LoadedFiles func(ctx context.Context, wanted journal.FileSet) (journal.FileSet, error)
+	// Forget takes a file out of Files, and AtEnd calls a function once all rows have been read and staged.
+	Forget func(path [16]byte)
+	AtEnd  func(call func())
+	// Careful asks for each file to be tried before its rows are handed over, since one has broken off.
+	// A source that can be read again in that way sets Rereadable.
+	Careful, Rereadable bool
 	// Memory is what the source may hold.
 	Memory budget.Allowance
 	// Expect adds to the number of bytes that the source will read, and Progress to those that it has.

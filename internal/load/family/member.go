@@ -5,7 +5,10 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/delta/property"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/storage"
 	"github.com/silt/silt/txlog"
@@ -27,6 +30,22 @@ func (m *Member) Update(ctx context.Context) error {
 	}
 	m.Snap = snap
 	return nil
+}
+
+const placeholderKey = "silt.placeholder"
+
+// Placeholder is the schema of a root table whose rows have all been rejected so far.
+var Placeholder = arrow.NewSchema([]arrow.Field{{
+	Name: normalize.ColumnLoadID, Type: arrow.BinaryTypes.String, Nullable: true,
+	Metadata: arrow.NewMetadata([]string{placeholderKey}, []string{"true"}),
+}}, nil)
+
+// IsPlaceholder reports that the table is yet to get its columns and its partitioning from a first row.
+func (m *Member) IsPlaceholder() bool {
+	if m.Snap == nil || m.Snap.Metadata().Schema.NumFields() != 1 {
+		return false
+	}
+	return m.Snap.Metadata().Schema.Field(0).Metadata.FindKey(placeholderKey) >= 0
 }
 
 // ID returns the table's id, or "".

@@ -19,6 +19,7 @@ import (
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/internal/store/connect"
 	"github.com/silt/silt/merge"
 	"github.com/silt/silt/partition"
@@ -42,6 +43,7 @@ type Hints struct {
 	Contract    normalize.Contract
 	Cursor      cursor.Options
 	LoadKey     string
+	Rejects     rejects.Policy
 	// Native asks for plain files, in FileFormat, and no Delta table.
 	Native     bool
 	FileFormat string
@@ -79,10 +81,14 @@ func (p *parser) checkTable() error {
 		p.Fail("table_url", "it does not go with table_name; remove one of them")
 	case slices.Contains(reservedTables, strings.ToLower(p.Table)):
 		return fault.Configf("a table cannot be named %s, which is a folder that silt, dlt or Delta keeps for itself; set another table_name", p.Table)
-	case p.TableURL == "" && (strings.Trim(p.Table, ". ") == "" || strings.ContainsAny(p.Table, `/\`) || strings.ContainsFunc(p.Table, unicode.IsControl)):
+	case p.TableURL == "" && !isFolderName(p.Table):
 		return fault.Configf(`%q cannot be the name of a folder; set another table_name, or table_url for a path`, p.Table)
 	}
 	return nil
+}
+
+func isFolderName(name string) bool {
+	return strings.Trim(name, ". ") != "" && !strings.ContainsAny(name, `/\`) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
 type parser struct {
@@ -115,6 +121,7 @@ func Parse(s config.Section, resource string, table *arrow.Schema) (Hints, error
 	p.readDisposition()
 	p.readContract()
 	p.readCursor()
+	p.readRejects()
 	if err := p.readPartition(); err != nil {
 		return p.Hints, err
 	}
@@ -273,6 +280,7 @@ func (p *parser) readPartition() error {
 func (h Hints) Normalize() normalize.Options {
 	o := normalize.Options{
 		Table: h.Table, Direct: h.Direct, Columns: h.Columns, PrimaryKey: h.Merge.PrimaryKey, MaxNesting: h.MaxNesting, Contract: h.Contract,
+		Reject: h.Rejects.On(),
 	}
 	if h.Disposition == journal.Merge {
 		o.Keys, o.RootIDs = h.Merge.Keys(), true

@@ -7,6 +7,7 @@ package journal
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/silt/silt/internal/base/fault"
@@ -90,6 +91,8 @@ const (
 type Table struct {
 	Name   string `json:"name"`
 	Parent string `json:"parent,omitempty"`
+	// Rejects marks the table of bad rows, which is appended to whatever the record does to the others.
+	Rejects bool `json:"rejects,omitempty"`
 	// Schema, in Delta's JSON, describes the staged files. It is empty if the load has no rows for the table.
 	Schema      string   `json:"schema,omitempty"`
 	PartitionBy []string `json:"partition_by,omitempty"`
@@ -105,8 +108,22 @@ type Table struct {
 	// PackedFiles stands for a long list of Files in a stored record: JSON Lines, compressed with zstd.
 	PackedFiles []byte `json:"packed_files,omitempty"`
 	Rows        int64  `json:"rows"`
+	// Present has keys that the source has and the load's rows lack. A merge leaves their rows in the root table alone.
+	Present *Table `json:"present,omitempty"`
 	// Version is the version that a restore goes back to. It is -1 for a table that did not exist then.
 	Version int64 `json:"version,omitempty"`
+}
+
+// Passing lists the staged files that are only read, and deleted once the record is finished.
+func (t Table) Passing() []File {
+	var files []File
+	if !t.Final {
+		files = t.Files
+	}
+	if t.Present != nil {
+		files = slices.Concat(files, t.Present.Files)
+	}
+	return files
 }
 
 // File is a staged file.

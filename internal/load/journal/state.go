@@ -29,6 +29,8 @@ type State struct {
 	Reset int64 `json:"reset,omitempty"`
 	// Upgraded is the number of the first record that was finished in this format.
 	Upgraded int64 `json:"upgraded,omitempty"`
+	// Rejects names the table that the family has last put bad rows in.
+	Rejects string `json:"rejects,omitempty"`
 	// Cursors are kept by "<pipeline>/<resource>".
 	Cursors map[string]json.RawMessage `json:"cursors,omitempty"`
 	// Files and Keys hold the newest entries, and the runs all others, largest run first.
@@ -116,6 +118,11 @@ func (s *State) change(r *Record) {
 		s.Files, s.FileRuns = nil, nil
 	}
 	s.Cursors, s.Files = insert(s.Cursors, r.Change.Cursors), insert(s.Files, r.Change.Files)
+	for _, part := range r.Tables {
+		if part.Rejects {
+			s.Rejects = part.Name
+		}
+	}
 	if r.Change.Key != "" {
 		s.Keys = insert(s.Keys, map[string]int64{r.Change.Key: r.Started.Unix()})
 	}

@@ -77,14 +77,11 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 			})
 		}
 	}
-	source := func(names []string) staging.Batches {
-		return MapBatches(t.Staged.Read(ctx, names), func(b arrow.RecordBatch) (arrow.RecordBatch, error) {
-			return FitKeys(b, meta, spec.Keys())
-		})
+	m.rootMatch, err = m.MatchKeys(ctx, t, meta, spec, Fitted(ctx, t.Staged, meta, spec.Keys()), m.currentRows(meta))
+	if t.Decision = (keyDecision{m, t, m.rootMatch}); err != nil {
+		return err
 	}
-	m.rootMatch, err = m.MatchKeys(ctx, t, meta, spec, source, m.currentRows(meta))
-	t.Decision = keyDecision{m, t, m.rootMatch}
-	return err
+	return m.SparePresent(ctx, t, meta, m.currentRows(meta))
 }
 
 // contentColumns names the columns that make two rows the same or different.
@@ -97,6 +94,13 @@ func contentColumns(table, staged *arrow.Schema) []string {
 		}
 	}
 	return names
+}
+
+// Fitted reads staged rows through FitKeys.
+func Fitted(ctx context.Context, rows *staging.Reader, meta txlog.Metadata, keys []string) func(names []string) staging.Batches {
+	return func(names []string) staging.Batches {
+		return MapBatches(rows.Read(ctx, names), func(b arrow.RecordBatch) (arrow.RecordBatch, error) { return FitKeys(b, meta, keys) })
+	}
 }
 
 // FitKeys gives the columns of b the table's types, and the partition values that they will read back with.

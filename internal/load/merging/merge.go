@@ -17,7 +17,7 @@ import (
 // Merge decides and writes the tables of one plan.
 type Merge struct {
 	*plan.Plan
-	// Tables are the plan's, in its order.
+	// Tables are the plan's, in its order, without the rejects.
 	Tables []*Table
 	// rootMatch is nil until Match has matched the root.
 	rootMatch *merge.Decision
@@ -62,6 +62,9 @@ func New(from *plan.Plan) *Merge {
 	m := &Merge{Plan: from}
 	byPlan := map[*plan.Table]*Table{}
 	for _, planned := range from.Tables {
+		if planned.Staged.Rejects {
+			continue
+		}
 		t := &Table{Table: planned, parent: byPlan[planned.Parent]}
 		t.Decision = keyDecision{merge: m, table: t}
 		if m.scd2() && t.Member == m.Root {

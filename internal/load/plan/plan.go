@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/delta/property"
@@ -25,7 +23,7 @@ type Plan struct {
 	Record  *journal.Record
 	Buffers *stage.Buffers
 	Started time.Time
-	// Tables lists parents before children, and leaves out those that have committed the record.
+	// Tables lists parents before children and the rejects last, and leaves out those that have committed the record.
 	Tables []*Table
 	// Partial is set when some table has.
 	Partial bool
@@ -54,20 +52,20 @@ func New(ctx context.Context, f *family.Family, r *journal.Record) *Plan {
 }
 
 // NewTable returns an empty commit for m. held has the staged rows if they are still in memory.
-func (p *Plan) NewTable(m *family.Member, part journal.Table, held []arrow.RecordBatch) (*Table, error) {
+func (p *Plan) NewTable(m *family.Member, part journal.Table, held staging.Held) (*Table, error) {
 	r := p.Record
 	staged, err := staging.NewReader(p.Family, m, part, held)
 	if err != nil {
 		return nil, err
 	}
-	meta, fresh, err := staging.StartingMetadata(m, part, r.Refresh && part.Schema != "")
+	meta, fresh, err := staging.StartingMetadata(m, part, (r.Refresh && !part.Rejects || m.IsPlaceholder()) && part.Schema != "")
 	if err != nil {
 		return nil, err
 	}
 	if m == p.Root {
 		meta = withClusterBy(meta, r.ClusterBy)
 	}
-	return &Table{Member: m, Staged: staged, Meta: meta, Fresh: fresh, Clear: r.Replaces() || p.Root.Snap == nil}, nil
+	return &Table{Member: m, Staged: staged, Meta: meta, Fresh: fresh, Clear: !part.Rejects && (r.Replaces() || p.Root.Snap == nil)}, nil
 }
 
 // NewFileWriter returns a writer that knows the staged columns. CloseFiles or its Abort must follow.

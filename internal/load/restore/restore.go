@@ -12,6 +12,7 @@ import (
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/txlog"
 )
 
 // Record describes the restore of the root to a version. current is the family's state.
@@ -44,6 +45,9 @@ func Record(ctx context.Context, f *family.Family, current journal.State, versio
 			r.Change.Rewind = &state
 		}
 	}
+	if err := rewindRejects(ctx, f, r, current.Rejects, appID, number); err != nil {
+		return nil, err
+	}
 	parents, err := f.Children(ctx)
 	if err != nil || len(parents) == 0 {
 		return r, err
@@ -61,14 +65,48 @@ func Record(ctx context.Context, f *family.Family, current journal.State, versio
 	return r, nil
 }
 
+// rewindRejects takes out the rejects of the loads that are undone, since those loads will be made again.
+// A table that others have written to since, or whose log does not go back that far, is left as it is.
+func rewindRejects(ctx context.Context, f *family.Family, r *journal.Record, name, appID string, number int64) error {
+	if name == "" {
+		return nil
+	}
+	m, err := f.Member(ctx, name)
+	if err != nil || m.Txn(appID) <= number || property.Bool(m.Snap.Metadata().Configuration, property.AppendOnly) {
+		return err
+	}
+	version, err := versionAsOf(ctx, m, appID, number)
+	if errors.Is(err, fault.ErrUnsupported) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for commit, err := range m.Log.History(ctx) {
+		if err != nil {
+			return err
+		}
+		if commit.Version <= version {
+			break
+		}
+		if _, ours := commit.Txns[appID]; !ours && !maintains(commit) {
+			return nil
+		}
+	}
+	r.Tables = append(r.Tables, journal.Table{Name: name, Rejects: true, Version: version})
+	return nil
+}
+
+func maintains(commit txlog.Commit) bool {
+	return commit.Operation == "OPTIMIZE" || len(commit.Adds)+len(commit.Removes) == 0
+}
+
 // onlySiltSince refuses to rewind a family past a commit that cannot be paired with its children's.
 func onlySiltSince(ctx context.Context, root *family.Member, version int64) error {
 	for commit, err := range root.Log.History(ctx) {
 		if err != nil || commit.Version <= version {
 			return err
 		}
-		maintains := commit.Operation == "OPTIMIZE" || len(commit.Adds)+len(commit.Removes) == 0
-		if commit.Info[family.LoadIDField] == "" && !maintains {
+		if commit.Info[family.LoadIDField] == "" && !maintains(commit) {
 			return fault.Unsupportedf("another engine wrote version %d, so the child tables cannot be rewound with it", commit.Version)
 		}
 	}

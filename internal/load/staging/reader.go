@@ -24,18 +24,28 @@ type Reader struct {
 	journal.Table
 	// Columns is nil if the load has nothing for the table.
 	Columns *arrow.Schema
+	// Present reads the table's Present, and is nil if there is none.
+	Present *Reader
 	reader  scan.Table
 	// held has the rows if they are still in memory.
 	held []arrow.RecordBatch
 }
 
-// NewReader reads held if that is not nil, and else the files that part lists.
-func NewReader(f *family.Family, m *family.Member, part journal.Table, held []arrow.RecordBatch) (*Reader, error) {
-	s := &Reader{Table: part, held: held}
+// Held is what the load's own process still has in memory of a table's rows, and of its present keys.
+type Held struct{ Rows, Present []arrow.RecordBatch }
+
+// NewReader reads what is held, and else the files that part lists.
+func NewReader(f *family.Family, m *family.Member, part journal.Table, held Held) (*Reader, error) {
+	s := &Reader{Table: part, held: held.Rows}
+	var err error
+	if part.Present != nil {
+		if s.Present, err = NewReader(f, m, *part.Present, Held{Rows: held.Present}); err != nil {
+			return nil, err
+		}
+	}
 	if part.Schema == "" {
 		return s, nil
 	}
-	var err error
 	if s.Columns, err = deltaschema.Parse(part.Schema); err != nil {
 		return nil, err
 	}

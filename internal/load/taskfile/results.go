@@ -128,17 +128,21 @@ func (r *Result) check() error {
 	}
 	known := map[string]bool{}
 	for i, share := range r.Staged.Tables {
-		if i > 0 && (known[share.Name] || !known[share.Parent] || !naming.IsChild(share.Name, r.Plan.Table)) {
+		isChild := !share.Rejects && known[share.Parent] && naming.IsChild(share.Name, r.Plan.Table)
+		isRejects := share.Rejects && share.Name == r.Plan.Rejects.Table && share.Parent == ""
+		if i > 0 && (known[share.Name] || !isChild && !isRejects) || i == 0 && share.Rejects {
 			return damaged("%q is no child table of %s", share.Name, r.Plan.Table)
 		}
 		known[share.Name] = true
-		if share.Rows < 0 || (share.Rows > 0) != (len(share.Files) > 0) || share.Rows > 0 && share.Schema == "" ||
-			share.Final && r.Plan.Disposition == journal.Merge {
-			return damaged("the files of %s do not match its rows", share.Name)
-		}
-		for _, f := range share.Files {
-			if !isStagedPath(f.Path, share.Final) {
-				return damaged("%q is not a staged file of %s", f.Path, share.Name)
+		for part := &share; part != nil; part = part.Present {
+			if part.Rows < 0 || (part.Rows > 0) != (len(part.Files) > 0) || part.Rows > 0 && part.Schema == "" ||
+				part.Final && r.Plan.Disposition == journal.Merge && !isRejects {
+				return damaged("the files of %s do not match its rows", share.Name)
+			}
+			for _, f := range part.Files {
+				if !isStagedPath(f.Path, part.Final) {
+					return damaged("%q is not a staged file of %s", f.Path, share.Name)
+				}
 			}
 		}
 	}
@@ -174,6 +178,7 @@ func (rs *Results) Report() Report {
 		report := r.Staged.Report
 		sum.DiscardedRows += report.DiscardedRows
 		sum.DiscardedValues += report.DiscardedValues
+		sum.Rejected.Add(report.Rejected)
 		sum.CutTimestamps += report.CutTimestamps
 		sum.EmptyPartitionValues += report.EmptyPartitionValues
 		for table, columns := range report.Variants {

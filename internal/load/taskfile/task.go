@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/merge"
 )
 
@@ -43,6 +44,7 @@ type Plan struct {
 	Refresh     bool                `json:"refresh,omitempty"`
 	Merge       merge.Spec          `json:"merge,omitzero"`
 	ClusterBy   []string            `json:"cluster_by,omitempty"`
+	Rejects     rejects.Policy      `json:"rejects,omitzero"`
 
 	// CursorColumn is the incremental_key. Start and End are the interval of a backfill.
 	CursorColumn string `json:"cursor_column,omitempty"`
@@ -100,6 +102,9 @@ type Staged struct {
 	Highest     *string      `json:"highest,omitempty"`
 	HighestType string       `json:"highest_type,omitempty"`
 	Ties        cursor.Tally `json:"ties,omitempty"`
+	// Files has more source files to remember, and Unloaded those of the plan that are not to be.
+	Files    journal.FileSet `json:"files,omitempty"`
+	Unloaded journal.FileSet `json:"unloaded,omitempty"`
 	// Variants is journal.Record.Variants.
 	Variants bool   `json:"variants,omitempty"`
 	Report   Report `json:"report,omitzero"`
@@ -112,6 +117,7 @@ type Report struct {
 	Variants             map[string]map[string]int64 `json:"variants,omitempty"`
 	CutTimestamps        int64                       `json:"cut_timestamps,omitempty"`
 	EmptyPartitionValues int64                       `json:"empty_partition_values,omitempty"`
+	Rejected             rejects.Tally               `json:"rejected,omitzero"`
 	Warnings             []string                    `json:"warnings,omitempty"`
 }
 

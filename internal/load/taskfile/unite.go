@@ -66,7 +66,20 @@ func (rs *Results) Unite() ([]journal.Table, error) {
 			return nil, err
 		}
 	}
+	shares[0].Present = rs.present()
 	return shares, nil
+}
+
+// present joins the tasks' present keys, whose types they agree on. It is nil if they have none.
+func (rs *Results) present() *journal.Table {
+	var all *journal.Table
+	for _, r := range rs.All {
+		if keys := r.Staged.Tables[0].Present; keys != nil {
+			all = cmp.Or(all, &journal.Table{Schema: keys.Schema})
+			all.Files, all.Rows = append(all.Files, keys.Files...), all.Rows+keys.Rows
+		}
+	}
+	return all
 }
 
 func (u *union) add(share journal.Table, parsed schemas) error {
@@ -74,7 +87,7 @@ func (u *union) add(share journal.Table, parsed schemas) error {
 	switch {
 	case len(u.merged) == 0:
 		u.Table = journal.Table{
-			Name: share.Name, Parent: share.Parent, PartitionBy: share.PartitionBy, Transforms: share.Transforms,
+			Name: share.Name, Parent: share.Parent, Rejects: share.Rejects, PartitionBy: share.PartitionBy, Transforms: share.Transforms,
 			Properties: maps.Clone(share.Properties), Final: share.Final, Files: u.Files,
 		}
 	case share.Schema == "":

@@ -41,12 +41,17 @@ type Load struct {
 	export *export
 
 	stored cursor.Stored
-	loaded journal.FileSet
+	// loaded is what earlier loads have taken, and unloaded what a task has found that its plan must not remember.
+	loaded, unloaded journal.FileSet
 
 	normalizer  *normalize.Normalizer
 	flushed     bool
 	report      normalize.Report
 	rows, bytes atomic.Int64
+	bad         badRows
+	// atEnd is called once all rows are staged. writeErr is the error of staging them, as against reading them.
+	atEnd    []func()
+	writeErr error
 }
 
 // output is what Delta tables and plain files have in common.
@@ -63,7 +68,7 @@ type output interface {
 func (w *Writer) newLoad(ctx context.Context, o Options) (*Load, error) {
 	l := &Load{
 		ID: cmp.Or(o.ID, newLoadID(ctx)), Values: cursor.NewValues(nil), Files: journal.FileSet{},
-		Config: &w.config, writer: w, options: o, target: w.config.Target, loaded: journal.FileSet{},
+		Config: &w.config, writer: w, options: o, target: w.config.Target, loaded: journal.FileSet{}, unloaded: journal.FileSet{},
 	}
 	if err := l.readHints(nil); err != nil {
 		return nil, err
@@ -150,6 +155,7 @@ func (l *Load) startRows(ctx context.Context, pins normalize.Pins, write func(co
 	}
 	options := l.Hints.Normalize()
 	options.LoadID, options.Pins, options.Memory = l.ID, pins, l.target.Memory.For(budget.Parsing)
+	options.RejectedKey = l.sparedKey()
 	// An export follows its source's types, so its rows need not fit the table.
 	if l.tables != nil && l.export == nil {
 		options.Existing = func(table, _ string) (*arrow.Schema, error) { return l.tables.Existing(ctx, table) }
@@ -158,13 +164,19 @@ func (l *Load) startRows(ctx context.Context, pins normalize.Pins, write func(co
 			return nil, err
 		}
 	}
-	l.normalizer = normalize.New(ctx, options, func(chunk normalize.Chunk) error { return write(ctx, chunk) })
+	l.normalizer = normalize.New(ctx, options, func(chunk normalize.Chunk) error {
+		l.writeErr = write(ctx, chunk)
+		return l.writeErr
+	})
 	return l.normalizer, nil
 }
 
 func (l *Load) write(ctx context.Context, chunk normalize.Chunk) error {
 	chunk, err := l.filter(ctx, chunk)
-	if err != nil {
+	if err == nil && l.Hints.Rejects.On() {
+		chunk, err = l.setAside(ctx, chunk)
+	}
+	if err != nil || chunk.Root == nil {
 		return err
 	}
 	l.rows.Add(chunk.Root.NumRows())
@@ -181,8 +193,11 @@ func (l *Load) write(ctx context.Context, chunk normalize.Chunk) error {
 }
 
 func (l *Load) filter(ctx context.Context, chunk normalize.Chunk) (normalize.Chunk, error) {
-	if l.Cursor == nil {
+	if l.Cursor == nil || chunk.Root == nil {
 		return chunk, nil
+	}
+	if l.Hints.Rejects.On() {
+		chunk = chunk.Reject(l.Cursor.Missing(chunk.Root))
 	}
 	return l.Cursor.Filter(ctx, chunk)
 }
@@ -198,10 +213,16 @@ func (l *Load) Flush(ctx context.Context) error {
 			return err
 		}
 		l.flushed, l.report = true, report
+		for _, call := range l.atEnd {
+			call()
+		}
 	}
 	// A source that stops quietly at an interrupt has not given all of its rows.
 	return ctx.Err()
 }
+
+// AtEnd has Flush call a function, which may change Files.
+func (l *Load) AtEnd(call func()) { l.atEnd = append(l.atEnd, call) }
 
 // inferred reports that values chose the types of the columns.
 func (l *Load) inferred() bool { return l.normalizer != nil && l.normalizer.Inferred() }
@@ -223,6 +244,9 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 		return result, err
 	}
 	result.Report = l.report
+	if err := l.checkRejects(&result); err != nil {
+		return result, err
+	}
 	if err := l.finishExport(); err != nil {
 		return result, err
 	}

@@ -22,7 +22,7 @@ func (l *Load) Plan(ctx context.Context, sample func(context.Context, *normalize
 	h := l.Hints
 	plan := taskfile.Plan{
 		ID: uuid.NewString(), Made: clock.Now(ctx).UTC(), LoadID: l.ID, Pipeline: l.Pipeline, Resource: l.Resource, Key: h.LoadKey,
-		Table: h.Table, TableURL: h.TableURL, Disposition: h.Disposition, Refresh: h.Refresh, ClusterBy: h.ClusterBy,
+		Table: h.Table, TableURL: h.TableURL, Disposition: h.Disposition, Refresh: h.Refresh, ClusterBy: h.ClusterBy, Rejects: h.Rejects,
 		CursorColumn: h.Cursor.Column, Start: h.Cursor.Start, End: h.Cursor.End, Cursor: l.stored,
 		State: taskfile.Digest(l.tables.Remembered().Cursors[l.stateName()]),
 	}
@@ -62,6 +62,9 @@ func (l *Load) sample(ctx context.Context, read func(context.Context, *normalize
 	}
 	var rows int64
 	n, err := l.startRows(ctx, nil, func(ctx context.Context, chunk normalize.Chunk) error {
+		if chunk.Root == nil {
+			return nil
+		}
 		rows += chunk.Root.NumRows()
 		chunk, err := l.filter(ctx, chunk)
 		if err != nil {

@@ -1,12 +1,14 @@
 package writer
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load"
+	"github.com/silt/silt/internal/load/rejects"
 )
 
 // Result is what a load did.
@@ -14,6 +16,9 @@ type Result struct {
 	load.Result
 	ID     string
 	Report normalize.Report
+	// Rejected counts what went to RejectsTable.
+	Rejected     rejects.Tally
+	RejectsTable string
 	// Unguarded marks an append that stored nothing by which a repeat could tell its rows.
 	Unguarded bool
 }
@@ -25,6 +30,9 @@ func (r Result) Notes() []string {
 		if n > 0 {
 			notes = append(notes, units.Count(n, thing)+" "+what)
 		}
+	}
+	if r.Rejected.Rejects > 0 && !r.Repeated {
+		notes = append(notes, fmt.Sprintf("%s rejected into %s; the first: %s", r.Rejected, r.RejectsTable, r.Rejected.First))
 	}
 	count(r.Report.DiscardedRows, "row", "discarded by the schema contract")
 	count(r.Report.DiscardedValues, "value", "discarded by the schema contract")

@@ -32,6 +32,7 @@ func CommitResults(ctx context.Context, c Config, all *taskfile.Results) (Result
 	c.Hints = func(*arrow.Schema) (hints.Hints, error) {
 		return hints.Hints{
 			Table: plan.Table, Disposition: plan.Disposition, Refresh: plan.Refresh, Merge: plan.Merge, ClusterBy: plan.ClusterBy, LoadKey: plan.Key,
+			Rejects: plan.Rejects,
 		}, nil
 	}
 	l, err := New(c).newLoad(ctx, Options{ID: plan.LoadID})
@@ -50,7 +51,7 @@ func CommitResults(ctx context.Context, c Config, all *taskfile.Results) (Result
 	}
 	err = l.checkUnmoved(ctx, all)
 	// A plan without rows may leave no record, so it counts as done when it was made, and a repeat harms no later load.
-	if all.Rows() == 0 && (plan.RootID == "" && l.tables.Snapshot() != nil || errors.Is(err, fault.ErrConflict) && !plan.Replaces()) {
+	if all.Rows()+all.Report().Rejected.Rejects == 0 && (plan.RootID == "" && l.tables.Snapshot() != nil || errors.Is(err, fault.ErrConflict) && !plan.Replaces()) {
 		return unchanged, nil
 	}
 	if err != nil {
@@ -81,6 +82,10 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result
 		return result, err
 	}
 	report := all.Report()
+	l.bad.Tally = report.Rejected
+	if err := l.checkRejects(&result); err != nil {
+		return result, err
+	}
 	result.Result, err = l.tables.CommitStaged(ctx, tables, load.CommitOptions{Change: change, Variants: variants})
 	if gone, ok := errors.AsType[*load.GoneError](err); ok && !errors.Is(err, fault.ErrCommitUnknown) {
 		return result, fmt.Errorf("%w; nothing was changed, so stage task %d again and commit all results", err, all.TaskOf(gone.Name))
@@ -150,6 +155,12 @@ func (l *Load) gather(all *taskfile.Results) (variants bool, err error) {
 	}
 	for _, r := range all.All {
 		maps.Copy(l.Files, r.Files)
+	}
+	for _, r := range all.All {
+		maps.Copy(l.Files, r.Staged.Files)
+		for path := range r.Staged.Unloaded {
+			delete(l.Files, path)
+		}
 		variants = variants || r.Staged.Variants
 		if r.Staged.Highest == nil || l.Cursor == nil {
 			continue

@@ -58,6 +58,12 @@ func (l *Load) LoadedFiles(ctx context.Context, wanted journal.FileSet) (journal
 	return found, err
 }
 
+// Forget takes a file out of Files, since none of its rows was loaded.
+func (l *Load) Forget(path [16]byte) {
+	delete(l.Files, path)
+	l.unloaded[path] = [8]byte{}
+}
+
 // takeOverFromDlt carries on from dlt's cursor, for a table that dlt has loaded and silt has not.
 func (l *Load) takeOverFromDlt(ctx context.Context) error {
 	dataset, column := l.target.Dataset, l.Hints.Cursor.Column

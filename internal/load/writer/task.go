@@ -56,8 +56,9 @@ func (l *Load) stagePart(ctx context.Context, t *taskfile.Task, staged *taskfile
 	}
 	staged.Variants, staged.Report = l.takesVariants(), taskfile.Report{
 		DiscardedRows: l.report.DiscardedRows, DiscardedValues: l.report.DiscardedValues, Variants: l.report.Variants,
-		CutTimestamps: l.report.CutTimestamps, Warnings: l.report.Warnings,
+		CutTimestamps: l.report.CutTimestamps, Warnings: l.report.Warnings, Rejected: l.bad.Tally,
 	}
+	staged.Files, staged.Unloaded = l.Files, l.unloaded
 	if staged.Chosen, err = taskfile.TypesOf(n.Chosen()); err != nil || l.Cursor == nil {
 		return err
 	}

@@ -1,0 +1,65 @@
+package merging
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/load/staging"
+	"github.com/silt/silt/merge"
+	"github.com/silt/silt/txlog"
+)
+
+// SparePresent keeps the rows that t's Decision removes only because the load lacks them, though its source has their key.
+func (m *Merge) SparePresent(ctx context.Context, t *Table, meta txlog.Metadata, filter RowFilter) error {
+	if t.Staged.Present == nil || !t.losesRows() {
+		return nil
+	}
+	key := staging.FieldNames(t.Staged.Present.Columns)
+	byKey := merge.Spec{Strategy: merge.Upsert, MergeKey: key}
+	present, err := m.MatchKeys(ctx, t, meta, byKey, Fitted(ctx, t.Staged.Present, meta, key), filter)
+	if err != nil {
+		return err
+	}
+	loaded, err := m.MatchKeys(ctx, t, meta, byKey, Fitted(ctx, t.Staged, meta, key), filter)
+	if err != nil {
+		return err
+	}
+	d := sparing{t.Decision, map[int]merge.Hits{}}
+	for file := range t.Live {
+		h, ok := t.Decision.Hits(file)
+		if !ok {
+			continue
+		}
+		spared, replaced := allHits(present, file), allHits(loaded, file)
+		if len(m.Record.Merge.PrimaryKey) == 0 && roaring64.And(spared, replaced).Intersects(roaring64.Or(h.Updated, h.Deleted)) {
+			return fault.Dataf("a rejected row shares its merge_key with good rows, so its stored version cannot be told from those to retire; " +
+				"mend the row, or set primary_key")
+		}
+		spared.AndNot(replaced)
+		if h = (merge.Hits{Updated: roaring64.AndNot(h.Updated, spared), Deleted: roaring64.AndNot(h.Deleted, spared)}); !h.Updated.IsEmpty() || !h.Deleted.IsEmpty() {
+			d.hits[file] = h
+		}
+	}
+	t.Decision = d
+	return nil
+}
+
+func allHits(d *merge.Decision, file int) *roaring64.Bitmap {
+	if h, ok := d.Hits(file); ok {
+		return roaring64.Or(h.Updated, h.Deleted)
+	}
+	return roaring64.New()
+}
+
+// sparing is a Decision with fewer rows that leave.
+type sparing struct {
+	Decision
+	hits map[int]merge.Hits
+}
+
+func (d sparing) Hits(file int) (merge.Hits, bool) {
+	h, ok := d.hits[file]
+	return h, ok
+}

@@ -1,0 +1,129 @@
+package writer
+
+import (
+	"context"
+	"slices"
+
+	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/dlt/normalize"
+	"github.com/silt/silt/internal/load/rejects"
+	"github.com/silt/silt/merge"
+)
+
+// badRows is what a load has rejected.
+type badRows struct {
+	rejects.Tally
+	// known is nil until it is needed, and again counts the rows that it had.
+	known rejects.Known
+	again int64
+}
+
+// AbsenceRemoves reports that a stored row can go, or be marked as gone, because the load lacks it.
+func (l *Load) AbsenceRemoves() bool {
+	return l.Hints.AbsenceRemoves() || l.Export != nil && l.Cursor == nil
+}
+
+// sparesRejected reports that the stored version of a rejected row must be found, and kept. What is replaced whole has none.
+func (l *Load) sparesRejected() bool {
+	spec := l.Hints.Merge
+	return l.Hints.Rejects.On() && l.AbsenceRemoves() && !l.Hints.Replaces() && (spec.Strategy == merge.SCD2 || len(spec.PrimaryKey) > 0)
+}
+
+func (l *Load) sparedKey() []string {
+	switch spec := l.Hints.Merge; {
+	case !l.sparesRejected():
+		return nil
+	case len(spec.PrimaryKey) > 0:
+		return spec.PrimaryKey
+	default:
+		return spec.MergeKey
+	}
+}
+
+// setAside stages the chunk's rejects, with the rows that its tables would refuse, and returns the rest.
+func (l *Load) setAside(ctx context.Context, chunk normalize.Chunk) (normalize.Chunk, error) {
+	// An export follows its source, and its table has no rules of its own.
+	if chunk.Root != nil && l.export == nil {
+		problems, err := l.tables.Screen(ctx, chunk)
+		if err != nil {
+			return chunk, err
+		}
+		chunk = chunk.Reject(problems)
+	}
+	if len(chunk.Rejects) == 0 {
+		return chunk, nil
+	}
+	if err := l.spare(ctx, chunk); err != nil {
+		return chunk, err
+	}
+	fresh, err := l.newRejects(ctx, chunk.Rejects)
+	if err != nil || len(fresh) == 0 {
+		return chunk, err
+	}
+	for _, r := range fresh {
+		l.bad.Count(r)
+		l.bytes.Add(int64(len(r.Raw)))
+	}
+	if err := l.Hints.Rejects.CheckSoFar(l.bad.Tally); err != nil {
+		return chunk, err
+	}
+	return chunk, l.tables.WriteRejects(ctx, l.Hints.Rejects.Table, fresh)
+}
+
+// spare makes sure that no stored row goes for want of one of the chunk's rejects.
+func (l *Load) spare(ctx context.Context, chunk normalize.Chunk) error {
+	for _, r := range chunk.Rejects {
+		switch {
+		case r.Position == 0 && l.AbsenceRemoves():
+			return fault.Dataf("%s. The file cannot be rejected, since this load would remove the rows that it holds", rejects.Describe(r))
+		case r.Keyed || !l.sparesRejected():
+		case l.sparedKey() == nil:
+			return fault.Dataf("%s. The row cannot be rejected, since its stored version would be taken for deleted; set primary_key", rejects.Describe(r))
+		default:
+			return fault.Dataf("%s. The row cannot be rejected, since its key cannot be read and its stored version would be taken for deleted", rejects.Describe(r))
+		}
+	}
+	for _, keys := range chunk.RejectedKeys {
+		if err := l.tables.WritePresent(ctx, keys); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newRejects leaves out those that an earlier load has read from the same cursor.
+func (l *Load) newRejects(ctx context.Context, list []normalize.Reject) ([]normalize.Reject, error) {
+	if l.Cursor == nil || l.Hints.Replaces() {
+		return list, nil
+	}
+	if l.bad.known == nil {
+		var err error
+		if l.bad.known, err = l.tables.KnownRejects(ctx, l.Hints.Rejects.Table); err != nil {
+			return nil, err
+		}
+	}
+	fresh := slices.DeleteFunc(slices.Clone(list), l.bad.known.Has)
+	l.bad.again += int64(len(list) - len(fresh))
+	return fresh, nil
+}
+
+// checkRejects decides whether the load may go ahead without its bad rows, and tells of them.
+func (l *Load) checkRejects(result *Result) error {
+	bad, good := l.bad.Tally, l.rows.Load()
+	switch {
+	case l.Cursor != nil && l.bad.again > 0 && l.Cursor.Stuck(bad.Rejects+l.bad.again):
+		return fault.Dataf("all rows within sql_limit are bad, so the cursor cannot move; mend those in %s, or raise it", l.Hints.Rejects.Table)
+	case bad.Rejects == 0:
+		return nil
+	case good == 0 && l.AbsenceRemoves() && (l.Hints.Replaces() || len(l.Hints.Merge.MergeKey) == 0):
+		return fault.Dataf("every row is bad, and a load without rows would remove those of the table, so nothing was changed. The first: %s", bad.First)
+	}
+	result.Rejected, result.RejectsTable = bad, l.Hints.Rejects.Table
+	return l.Hints.Rejects.Check(bad, good)
+}
+
+// MayBeOneFile reports that a read has failed on bad input which, with more care, might have been rejected as a whole.
+// It follows Abort.
+func (l *Load) MayBeOneFile(err error) bool {
+	return l.Hints.Rejects.On() && !l.AbsenceRemoves() && l.writeErr == nil && normalize.IsBadInput(err)
+}
