@@ -191,7 +191,7 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 func (r *resourceRun) request(t *table, l *writer.Load, careful bool) *extract.Request {
 	return &extract.Request{
 		Env: r.envOf(t), Hints: l.Hints, Exports: t.Exported, Cursor: l.Cursor, Values: l.Values, Files: l.Files, LoadedFiles: l.LoadedFiles,
-		Forget: l.Forget, AtEnd: l.AtEnd, Careful: careful,
+		Forget: l.Forget, AtEnd: l.AtEnd, Careful: careful, AbsenceRemoves: l.AbsenceRemoves(),
 		Memory:   l.Memory().For(budget.Source),
 		Expect:   func(bytes int64) { r.totalBytes.Add(bytes) },
 		Progress: func(bytes int64) { r.bytes.Add(bytes) },

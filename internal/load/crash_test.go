@@ -1,15 +1,12 @@
 package load_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/silt/silt/internal/testing/laketest"
 	"github.com/silt/silt/internal/testing/memstore"
@@ -63,19 +60,6 @@ func failEachRequest(t *testing.T, s laketest.Step, exists bool, f laketest.Fail
 
 type interceptor = func(operation, name string, do func() error) error
 
-// stale shows every object as old, so that nobody waits for a writer that has died.
-type stale struct{ storage.Store }
-
-func (s stale) List(ctx context.Context, prefix, after string) iter.Seq2[storage.Object, error] {
-	return func(yield func(storage.Object, error) bool) {
-		for o, err := range s.Store.List(ctx, prefix, after) {
-			if o.Modified = o.Modified.Add(-time.Minute); !yield(o, err) {
-				return
-			}
-		}
-	}
-}
-
 func TestEveryFailureLeavesEachRowOnce(t *testing.T) {
 	for i, s := range crashSteps(rand.New(rand.NewPCG(1, 2))) {
 		for j, f := range laketest.Failures {
@@ -87,7 +71,7 @@ func TestEveryFailureLeavesEachRowOnce(t *testing.T) {
 				t.Run(fmt.Sprint(s.Disposition, " ", s.Strategy, "/", f.Name, "/table exists ", exists), func(t *testing.T) {
 					t.Parallel()
 					failEachRequest(t, s, exists, f, func() func(interceptor) storage.Store {
-						bucket := stale{memstore.New()}
+						bucket := laketest.Stale(memstore.New())
 						return func(around interceptor) storage.Store { return memstore.Intercept(bucket, around) }
 					})
 				})
@@ -113,7 +97,7 @@ func dieAt(l laketest.Lake, part, text string, hints ...pipeline.Hint) {
 }
 
 func TestAnotherLoadFinishesADeadWritersRecord(t *testing.T) {
-	l := laketest.On(t, stale{memstore.New()})
+	l := laketest.On(t, laketest.Stale(memstore.New()))
 	dieAt(l, "d/t/_delta_log", `{"id":1,"l":[1,2]}`)
 	l.Want("t", "id", "")
 	l.Load(`{"id":2}`)
@@ -122,7 +106,7 @@ func TestAnotherLoadFinishesADeadWritersRecord(t *testing.T) {
 }
 
 func TestARecordWhoseFilesAreGoneIsUndone(t *testing.T) {
-	l := laketest.On(t, stale{memstore.New()})
+	l := laketest.On(t, laketest.Stale(memstore.New()))
 	l.Load(`{"id":1,"l":[1]}`, laketest.Upsert("id")...)
 	dieAt(l, "d/t/_delta_log", `{"id":1,"l":[7,8]}`, append(laketest.Upsert("id"), pipeline.LoadKey("k"))...)
 	l.Want("t__l", "value", "7 8")
@@ -138,7 +122,7 @@ func TestARecordWhoseFilesAreGoneIsUndone(t *testing.T) {
 
 func TestRecordsOfADeletedTableAreVoid(t *testing.T) {
 	for _, deleted := range []string{"d/t/", "d/t/_delta_log/"} {
-		l := laketest.On(t, stale{memstore.New()})
+		l := laketest.On(t, laketest.Stale(memstore.New()))
 		hints := []pipeline.Hint{pipeline.Incremental("id"), pipeline.LoadKey("k")}
 		l.Load(`{"id":1,"l":[1]}`, hints...)
 		dieAt(l, "d/t__l/_delta_log", `{"id":5,"l":[5]}`)

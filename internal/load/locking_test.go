@@ -41,7 +41,7 @@ func lockedBucket(t *testing.T) func(interceptor) storage.Store {
 			_, _ = reply.Body.WriteTo(w)
 		})
 	})
-	locked := dynamo.Lock(t, careless{memstore.Intercept(stale{memstore.New()}, func(operation, name string, do func() error) error {
+	locked := dynamo.Lock(t, careless{memstore.Intercept(laketest.Stale(memstore.New()), func(operation, name string, do func() error) error {
 		return (*current.Load())(operation, name, do)
 	})})
 	return func(around interceptor) storage.Store {

@@ -38,7 +38,7 @@ func TestALoadThatSleptThroughFoldingIsCommitted(t *testing.T) {
 			if !soak.On && j != i%2 {
 				continue
 			}
-			l, times := laketest.On(t, stale{memstore.New()}), new(laketest.Timeline)
+			l, times := laketest.On(t, laketest.Stale(memstore.New())), new(laketest.Timeline)
 			ctx := clock.With(t.Context(), times.Now)
 			run := func(l laketest.Lake, text string, hints ...pipeline.Hint) (*pipeline.LoadInfo, error) {
 				return l.Run(ctx, pipeline.FromSlice("t", laketest.JSONRows(text)), hints...)
@@ -119,7 +119,7 @@ func TestALoadWhoseFilesAVacuumTakesIsNotCommitted(t *testing.T) {
 
 func TestAMachinesOwnFaultLeavesARecordAlone(t *testing.T) {
 	for _, fault := range []error{&fs.PathError{Op: "open", Path: "/missing/x", Err: fs.ErrNotExist}, pipeline.ErrUnsupported, pipeline.ErrData} {
-		l := laketest.On(t, stale{memstore.New()})
+		l := laketest.On(t, laketest.Stale(memstore.New()))
 		l.Load(`{"id":1,"v":"old","l":[1]}`, laketest.Upsert("id")...)
 		dieAt(l, "_delta_log", `{"id":1,"v":"new","l":[2]}`, laketest.Upsert("id")...)
 		faulty := laketest.On(t, memstore.Intercept(l.Bucket, func(operation, name string, do func() error) error {
@@ -138,7 +138,7 @@ func TestAMachinesOwnFaultLeavesARecordAlone(t *testing.T) {
 }
 
 func TestARefreshGivesUpARecordThatNobodyCanRead(t *testing.T) {
-	l := laketest.On(t, stale{memstore.New()})
+	l := laketest.On(t, laketest.Stale(memstore.New()))
 	l.Load(`{"id":1,"l":[1]}`, laketest.Upsert("id")...)
 	dieAt(l, "d/t/_delta_log", `{"id":1,"l":[2]}`, laketest.Upsert("id")...)
 	for _, name := range l.Objects("d/t/_silt/staged/") {
@@ -163,7 +163,7 @@ func TestAnUndoRemovesOnlyItsOwnRows(t *testing.T) {
 	for name, hints := range map[string][]pipeline.Hint{"append": nil, "replace": {pipeline.Replace()}, "upsert": laketest.Upsert("id")} {
 		for _, features := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " ", features), func(t *testing.T) {
-				l := laketest.On(t, stale{memstore.New()}, laketest.Properties(fmt.Sprintf(`{"delta.enableDeletionVectors": %v, "delta.enableChangeDataFeed": %[1]v}`, features)))
+				l := laketest.On(t, laketest.Stale(memstore.New()), laketest.Properties(fmt.Sprintf(`{"delta.enableDeletionVectors": %v, "delta.enableChangeDataFeed": %[1]v}`, features)))
 				l.Load(`{"id":1,"l":[1]} {"id":2,"l":[2,3]}`, laketest.Upsert("id")...)
 				l.Load(`{"id":9,"l":[9]}`, append(laketest.Upsert("id"), pipeline.TableName("u"))...)
 				before := l.Objects("d/t/")
@@ -185,7 +185,7 @@ func TestAnUndoRemovesOnlyItsOwnRows(t *testing.T) {
 }
 
 func TestASleeperCannotCommitAnAbandonedLoad(t *testing.T) {
-	l := laketest.On(t, stale{memstore.New()})
+	l := laketest.On(t, laketest.Stale(memstore.New()))
 	l.Load(`{"id":1}`, laketest.Upsert("id")...)
 	sleeper := pausedAt(l, "create", "t__l/_delta_log", func() {
 		for _, name := range l.Objects("d/t/_silt/staged/") {
@@ -201,7 +201,7 @@ func TestASleeperCannotCommitAnAbandonedLoad(t *testing.T) {
 }
 
 func TestAStateThatCannotBeStoredIsAWarning(t *testing.T) {
-	l := laketest.On(t, stale{memstore.New()})
+	l := laketest.On(t, laketest.Stale(memstore.New()))
 	faulty := laketest.On(t, memstore.Intercept(l.Bucket, func(_, name string, do func() error) error {
 		if strings.HasSuffix(name, ".done") {
 			return laketest.ErrInjected

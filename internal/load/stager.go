@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -46,7 +47,13 @@ type stager struct {
 // newStager needs only the part's name, parent and kind.
 func newStager(l *Load, m *family.Member, part journal.Table) (*stager, error) {
 	s := &stager{Member: m, load: l, part: part, known: map[string]bool{}}
-	s.part.Properties = l.opts.Properties
+	if s.part.Properties = l.opts.Properties; part.Rejects {
+		// Those that name columns are meant for the rows' own tables.
+		s.part.Properties = maps.Clone(s.part.Properties)
+		maps.DeleteFunc(s.part.Properties, func(key, _ string) bool {
+			return strings.HasPrefix(key, property.ConstraintPrefix) || key == property.StatsColumns
+		})
+	}
 	if m == l.Root {
 		s.part.SetProperties = l.opts.SetProperties
 		for _, spec := range l.opts.PartitionBy {

@@ -59,6 +59,8 @@ func (f file) checkUnchanged(ctx context.Context, readErr error) error {
 	return err
 }
 
+var errChanged = errors.New("changed while it was read")
+
 func (f file) changed() error {
-	return fault.Dataf("%s changed while it was read; load it when it is complete, or set min_file_age to wait for that", f.Name)
+	return fault.Dataf("%s %w; load it when it is complete, or set min_file_age to wait for that", f.Name, errChanged)
 }

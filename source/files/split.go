@@ -62,7 +62,7 @@ func (s reader) Split(ctx context.Context, settings source.Settings, tasks int) 
 	var probes errgroup.Group
 	probes.SetLimit(16)
 	for i, f := range found {
-		if tasks > 1 && f.Size >= max(2*leastPiece, 2*total/int64(tasks)/slack) {
+		if tasks > 1 && mayCut(run) && f.Size >= max(2*leastPiece, 2*total/int64(tasks)/slack) {
 			probes.Go(func() (err error) {
 				cutters[i], err = f.ranged().Cutter(ctx, options)
 				return err
@@ -73,9 +73,14 @@ func (s reader) Split(ctx context.Context, settings source.Settings, tasks int) 
 		return nil, err
 	}
 	run.Sample = func(ctx context.Context, n *normalize.Normalizer) error {
-		return readAll(ctx, run, n, found, options)
+		return s.readAll(ctx, run, n, found, options)
 	}
 	return extract.Parts(deal(found, cutters, total, tasks))
+}
+
+// mayCut reports that a file's rows need not be counted from its start, nor be given up together.
+func mayCut(run *extract.Request) bool {
+	return !run.Hints.Rejects.On() && !run.Settings.Bool("file_metadata", false)
 }
 
 // deal gives each task in turn its share of what is left.
@@ -147,20 +152,36 @@ func (s reader) ReadPart(ctx context.Context, raw json.RawMessage, out source.Si
 	for i := 0; i < len(found); {
 		if next := p.Pieces[i]; next.To > 0 {
 			run.Expect(next.To - next.From)
-			err = found[i].checkUnchanged(ctx, found[i].ranged().ReadRange(ctx, n, next.From, next.To, options))
+			err = readRange(ctx, run, n, found[i], next, options)
 			i++
 		} else {
 			whole := 1
 			for i+whole < len(found) && p.Pieces[i+whole].To == 0 {
 				whole++
 			}
-			err, i = readAll(ctx, run, n, found[i:i+whole], options), i+whole
+			err, i = s.readAll(ctx, run, n, found[i:i+whole], options), i+whole
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func readRange(ctx context.Context, run *extract.Request, n *normalize.Normalizer, f file, p piece, options fileformat.Options) error {
+	if !mayCut(run) {
+		return fault.Configf("file_metadata: the plan was made without it; give all steps the same settings, or plan again")
+	}
+	places, err := newPlaces(run, n, []file{f})
+	if err != nil {
+		return err
+	}
+	place, err := places.describe(f, "")
+	if err != nil {
+		return err
+	}
+	n.Enter(place)
+	return f.checkUnchanged(ctx, f.ranged().ReadRange(ctx, n, p.From, p.To, options))
 }
 
 // findAgain makes sure that each file is as the plan found it.

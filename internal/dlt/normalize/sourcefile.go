@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -30,6 +31,7 @@ type SourceFile struct {
 	Numbered bool
 
 	rows, rejects atomic.Int64
+	parsed        atomic.Bool
 }
 
 // Given is a column with one value in all rows of a file.
@@ -44,11 +46,14 @@ type Given struct {
 // Enter says that the rows which follow are those of in.
 func (n *Normalizer) Enter(in *SourceFile) { n.current, n.typedName = in, "" }
 
-// Rows counts all rows of the file, and Rejects those that were bad. Both are final once the load has all its rows.
-func (in *SourceFile) Rows() int64 { return in.rows.Load() }
+// HadGoodRows reports that not all rows were rejected. It is final once the load has all its rows.
+func (in *SourceFile) HadGoodRows() bool { return in.rows.Load() > in.rejects.Load() }
 
-// Rejects is described with Rows.
-func (in *SourceFile) Rejects() int64 { return in.rejects.Load() }
+// HadBadRows reports that some were.
+func (in *SourceFile) HadBadRows() bool { return in.rejects.Load() > 0 }
+
+// Parsed reports that some of its text was a row, good or bad.
+func (in *SourceFile) Parsed() bool { return in.parsed.Load() }
 
 func (in *SourceFile) countReject() {
 	if in != nil {
@@ -60,7 +65,7 @@ func (in *SourceFile) describesFile(name string) bool {
 	return in != nil && in.Numbered && IsFileMetadata(name)
 }
 
-// Lookup returns the type that the root table or a hint has for a key, or nil. missing says that the table exists
+// Lookup returns the type that the root table, a hint or a pin has for a key, or nil. missing says that the table exists
 // without such a column.
 func (n *Normalizer) Lookup(key string) (typ arrow.DataType, missing bool, err error) {
 	root, err := n.schema.table(n.opts.Table, "")
@@ -74,7 +79,7 @@ func (n *Normalizer) Lookup(key string) (typ arrow.DataType, missing bool, err e
 	if c != nil {
 		typ = c.hint.Type
 	}
-	return typ, root.exists, nil
+	return cmp.Or(typ, root.pinned[strings.ToLower(n.opts.namesOf(key).normal)].Type), root.exists, nil
 }
 
 // FieldType is the type of a new CSV column with these fields.
@@ -98,6 +103,7 @@ func (n *Normalizer) withGiven(b arrow.RecordBatch) arrow.RecordBatch {
 	if in == nil {
 		return b
 	}
+	in.parsed.CompareAndSwap(false, rows > 0)
 	first := in.rows.Add(b.NumRows()) - b.NumRows() + 1
 	add := func(name string, values func() arrow.Array) {
 		if !slices.ContainsFunc(b.Schema().Fields(), func(f arrow.Field) bool { return n.opts.sameColumn(f.Name, name) }) {
@@ -148,6 +154,7 @@ func (t *tape) addGiven() {
 		if unparsed = unparsed[bad:]; s.input == nil {
 			continue
 		}
+		s.input.parsed.CompareAndSwap(false, end > s.firstRow)
 		count := int64(end-s.firstRow) + int64(bad)
 		number := s.input.rows.Add(count) - count
 		for _, g := range s.input.Given {

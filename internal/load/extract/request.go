@@ -33,6 +33,8 @@ type Request struct {
 	Hints hints.Hints
 	// Exports is set for a managed export, which compares all files with its table each time.
 	Exports bool
+	// AbsenceRemoves is set if a stored row can go because the load lacks it.
+	AbsenceRemoves bool
 	// Cursor is nil without an incremental_key. It filters the rows whether or not the source does.
 	Cursor *cursor.Tracker
 	// Values and Files, the source files of this load, are kept for the next once it has committed.
@@ -42,7 +44,7 @@ type Request struct {
 	LoadedFiles func(ctx context.Context, wanted journal.FileSet) (journal.FileSet, error)
 	// Forget takes a file out of Files, and AtEnd calls a function once all rows have been read and staged.
 	Forget func(path [16]byte)
-	AtEnd  func(call func())
+	AtEnd  func(call func() error)
 	// Careful asks for each file to be tried before its rows are handed over, since one has broken off.
 	// A source that can be read again in that way sets Rereadable.
 	Careful, Rereadable bool

@@ -73,7 +73,7 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 		spec.Version = []string{normalize.ColumnID}
 		if columns.Index(t.Staged.Columns, normalize.ColumnID) < 0 {
 			spec.Version = slices.DeleteFunc(contentColumns(meta.Schema, t.Staged.Columns), func(name string) bool {
-				return name == normalize.ColumnID
+				return name == normalize.ColumnID || normalize.IsFileMetadata(name)
 			})
 		}
 	}

@@ -50,7 +50,7 @@ type Load struct {
 	rows, bytes atomic.Int64
 	bad         badRows
 	// atEnd is called once all rows are staged. writeErr is the error of staging them, as against reading them.
-	atEnd    []func()
+	atEnd    []func() error
 	writeErr error
 }
 
@@ -214,7 +214,9 @@ func (l *Load) Flush(ctx context.Context) error {
 		}
 		l.flushed, l.report = true, report
 		for _, call := range l.atEnd {
-			call()
+			if err := call(); err != nil {
+				return err
+			}
 		}
 	}
 	// A source that stops quietly at an interrupt has not given all of its rows.
@@ -222,7 +224,7 @@ func (l *Load) Flush(ctx context.Context) error {
 }
 
 // AtEnd has Flush call a function, which may change Files.
-func (l *Load) AtEnd(call func()) { l.atEnd = append(l.atEnd, call) }
+func (l *Load) AtEnd(call func() error) { l.atEnd = append(l.atEnd, call) }
 
 // inferred reports that values chose the types of the columns.
 func (l *Load) inferred() bool { return l.normalizer != nil && l.normalizer.Inferred() }

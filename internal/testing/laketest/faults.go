@@ -1,8 +1,13 @@
 package laketest
 
 import (
+	"context"
 	"errors"
+	"iter"
 	"sync/atomic"
+	"time"
+
+	"github.com/silt/silt/storage"
 )
 
 var ErrInjected = errors.New("injected failure")
@@ -33,5 +38,20 @@ func (f Failure) At(n int64, fired *atomic.Bool) func(string, string, func() err
 			return ErrInjected
 		}
 		return do()
+	}
+}
+
+// Stale shows every object as old, so that nobody waits for a writer that has died.
+func Stale(s storage.Store) storage.Store { return stale{s} }
+
+type stale struct{ storage.Store }
+
+func (s stale) List(ctx context.Context, prefix, after string) iter.Seq2[storage.Object, error] {
+	return func(yield func(storage.Object, error) bool) {
+		for o, err := range s.Store.List(ctx, prefix, after) {
+			if o.Modified = o.Modified.Add(-time.Minute); !yield(o, err) {
+				return
+			}
+		}
 	}
 }
