@@ -50,9 +50,7 @@ def test_cell_types(silt, writer, from_1904):
                 sheet.write(3, 1 + i, value, book.add_format({"num_format": formats.get(i, "General")}))
     assert "skipped 1 row above the header" in silt("load", path).stdout
     [row] = stored(silt, "a")
-    row["day"] = str(row["day"])
     assert row == dict(zip(HEADER, CELLS, strict=True)) | {
-        "day": "2024-02-29",
         "at": AT.replace(tzinfo=dt.UTC),
         "time": "13:05:59",
     }

@@ -125,7 +125,7 @@ func (s *stager) write(ctx context.Context, b arrow.RecordBatch) error {
 	for _, f := range b.Schema().Fields() {
 		if !s.known[f.Name] {
 			s.known[f.Name] = true
-			s.fields = append(s.fields, arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable || !first})
+			s.fields = append(s.fields, arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable || !first, Metadata: deltaschema.HowRead(f)})
 		}
 	}
 	if s.raw != nil {

@@ -32,3 +32,10 @@ func TestTheTableRecordsItsHeaders(t *testing.T) {
 	loadText(t, lake, "b.csv", "Item,Price (€)\nB,8\n")
 	lake.Want("t", "item,pricex_2", "A,9 B,8")
 }
+
+func TestAMergeRecordsHeadersAndSpellings(t *testing.T) {
+	lake := laketest.New(t)
+	loadText(t, lake, "a.csv", "build,Price ($),Price (€)\n2024.1.5,1,2\n2024.01.5,3,4\nbeta,5,6\n", laketest.Upsert("build")...)
+	loadText(t, lake, "b.csv", "build,Price (€)\n2024.1.5,8\n", laketest.Upsert("build")...)
+	lake.Want("t", "build,pricex_2", "2024.1.5,8 2024.01.5,4 beta,6")
+}

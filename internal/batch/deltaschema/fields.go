@@ -158,3 +158,14 @@ func rewriteInside(f arrow.Field, edit func(arrow.Field) arrow.Field) arrow.Fiel
 	}
 	return f
 }
+
+// HowRead returns only the part of a field's metadata that says how files are read into it.
+func HowRead(f arrow.Field) arrow.Metadata {
+	var kept arrow.Field
+	for _, key := range []string{Dates, Header} {
+		if raw, ok := f.Metadata.GetValue(key); ok {
+			kept = WithMeta(kept, key, raw)
+		}
+	}
+	return kept.Metadata
+}

@@ -21,9 +21,11 @@ type typedBatch struct {
 	name    string
 	rows    arrow.RecordBatch
 	withIDs bool
-	table   *table
-	columns []*column // one for each field of rows
-	opts    *Options
+	// afterText is set if earlier rows of the load have brought the ids' columns.
+	afterText bool
+	table     *table
+	columns   []*column // one for each field of rows
+	opts      *Options
 	// nullColumn is a column of the table that rows has as Arrow's null type, if there is one.
 	nullColumn *column
 
@@ -57,7 +59,7 @@ func (n *Normalizer) AddBatch(ctx context.Context, name string, b arrow.RecordBa
 		n.typedName, n.typedRows = name, 0
 	}
 	typed := &typedBatch{
-		name: name, rows: n.withGiven(b), withIDs: withIDs, table: root, opts: &n.opts, input: n.current, before: n.typedRows, problems: Problems{},
+		name: name, rows: n.withGiven(b), withIDs: withIDs, afterText: n.inferred, table: root, opts: &n.opts, input: n.current, before: n.typedRows, problems: Problems{},
 	}
 	n.typedRows += b.NumRows()
 	return n.submit(&job{batch: typed}, columns.Size(typed.rows))
@@ -166,7 +168,7 @@ func (b *typedBatch) buildColumns(s *schema) ([]*column, map[*column]arrow.Array
 		}
 	}
 	for _, c := range b.table.system {
-		if own := arrays[c]; b.withIDs || c.exists || slices.Contains(b.table.declared, c) || own != nil && own.NullN() > 0 {
+		if own := arrays[c]; b.withIDs || b.afterText || c.exists || slices.Contains(b.table.declared, c) || own != nil && own.NullN() > 0 {
 			arrays[c] = b.systemColumn(c, arrays)
 			if own == nil {
 				order = append(order, c)

@@ -29,6 +29,7 @@ const (
 	jsonEscaped
 	jsonNested
 	csvField
+	sheetDate
 	csvEscaped
 	csvEmpty // "", which is empty text, but null in a column of any other type
 	goText
@@ -78,6 +79,7 @@ const (
 	classTimestamp
 	classBinary
 	classJSON
+	classDate
 )
 
 var classes = [...]struct {
@@ -91,6 +93,7 @@ var classes = [...]struct {
 	classTimestamp: {"timestamp", cast.TimestampType},
 	classBinary:    {"binary", binaryType},
 	classJSON:      {"json", textType},
+	classDate:      {"date", arrow.FixedWidthTypes.Date32},
 }
 
 // cellReader turns cells into values, each of which holds until the next.
@@ -157,6 +160,8 @@ func (r *cellReader) class(c cell, times bool) class {
 		if v, reading := r.standard(c); reading != csvscan.Foreign && c.style&csvscan.OtherMark == 0 {
 			return fieldClass(v.Bytes, times)
 		}
+	case sheetDate:
+		return classDate
 	case jsonNested:
 		return classJSON
 	case goBytes:

@@ -38,7 +38,7 @@ func (n *Normalizer) Chosen() Pins {
 				continue
 			}
 			if c.typ != nil && c.system == "" && !c.variant && c.hint.Type == nil && t.pinned[key].Type == nil {
-				fields = append(fields, arrow.Field{Name: c.name, Type: c.typ, Nullable: true})
+				fields = append(fields, arrow.Field{Name: c.name, Type: c.typ, Nullable: true, Metadata: c.field().Metadata})
 			}
 		}
 		if fields != nil {

@@ -134,6 +134,8 @@ func (e *evidence) decide() arrow.DataType {
 	switch {
 	case e.blanks && e.seen == 0:
 		return textType
+	case e.seen == 1<<classDate|1<<classTimestamp:
+		return classes[classTimestamp].typ
 	case e.fromCSV && e.seen != numbers && e.seen&^(1<<e.first) != 0:
 		// A CSV field has no type of its own, so the column takes one that suits the whole window.
 		return textType

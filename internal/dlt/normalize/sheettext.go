@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/format/csvscan"
 )
 
@@ -84,7 +85,11 @@ func (f sheetFormat) parse(t *tape, s *segment) error {
 func sheetCell(b []byte, from int, row int32) (_ cell, end int) {
 	if b[from] != '"' {
 		value, _, _ := bytes.Cut(b[from:], []byte{','})
-		return spanCell(row, csvField, from, from+len(value)), from + len(value)
+		kind := csvField
+		if _, isDate := cast.ParseDate(value); isDate {
+			kind = sheetDate
+		}
+		return spanCell(row, kind, from, from+len(value)), from + len(value)
 	}
 	kind := goText
 	for end = from + 1; ; kind, end = csvEscaped, end+1 {

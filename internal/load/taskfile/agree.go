@@ -60,7 +60,14 @@ func (s schemas) eachColumn(r *Result, visit func(columnID, arrow.Field)) error 
 	return nil
 }
 
-func sameColumn(a, b arrow.Field) bool { return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) }
+func sameColumn(a, b arrow.Field) bool {
+	headerA, _ := deltaschema.Meta(a, deltaschema.Header)
+	headerB, _ := deltaschema.Meta(b, deltaschema.Header)
+	datesA, _ := deltaschema.Meta(a, deltaschema.Dates)
+	datesB, _ := deltaschema.Meta(b, deltaschema.Dates)
+	agree := func(x, y string) bool { return x == y || x == "" || y == "" }
+	return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) && agree(headerA, headerB) && agree(datesA, datesB)
+}
 
 // Disputes returns the tasks whose rows differ from what one long read would have made of them, ready to be
 // staged again, and the reason. A column has its type in the table, or else that of the first task to meet it.
@@ -88,7 +95,7 @@ func (rs *Results) Disputes(existing func(table string) (*arrow.Schema, error)) 
 		if schema != nil && columns.Index(schema, winner.Name) >= 0 {
 			winner = schema.Field(columns.Index(schema, winner.Name))
 		}
-		disputed[id] = arrow.Field{Name: winner.Name, Type: winner.Type, Nullable: true}
+		disputed[id] = arrow.Field{Name: winner.Name, Type: winner.Type, Nullable: true, Metadata: deltaschema.HowRead(winner)}
 		reasons = append(reasons, fmt.Sprintf("%s.%s is %s", id.table, winner.Name, cast.TypeName(winner.Type)))
 	}
 	var numbers []int

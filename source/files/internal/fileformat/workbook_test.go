@@ -93,6 +93,18 @@ func TestSheets(t *testing.T) {
 	}
 }
 
+func TestDatesAmongOtherCells(t *testing.T) {
+	const day = `<c t="d"><v>1970-01-02</v></c>`
+	for other, want := range map[string]string{
+		day: "a[1970-01-02 1970-01-02];", `<c t="d"><v>1970-01-01T00:00:01</v></c>`: "a[86400000000 1000000];", "<c><v>5</v></c>": `a["1970-01-02" "5"];`,
+	} {
+		sheet := strings.Replace(grid("'a"), "</row>", "</row><row>"+day+"</row><row>"+other+"</row>", 1)
+		if got, err := describe(t.Context(), book(sheet), Options{}); got != want || err != nil {
+			t.Errorf("want %s: %s, %v", want, got, err)
+		}
+	}
+}
+
 func TestWorkbooksThatAreRefused(t *testing.T) {
 	for want, content := range map[string][]byte{
 		"set csv_header":       book(grid("1,2/3,4")),
