@@ -39,6 +39,7 @@ type Options struct {
 	// Truncate removes all rows first, whatever the disposition.
 	Truncate    bool
 	Merge       merge.Spec
+	Rules       journal.MergeRules
 	PartitionBy []partition.Spec
 	ClusterBy   []string
 	// Properties are set on the tables that the load creates.
@@ -107,7 +108,7 @@ func ReadState(ctx context.Context, target Target) (journal.State, error) {
 // Start refuses a table or a load that silt cannot write, before anything is staged.
 func (l *Load) Start(ctx context.Context, opts Options) error {
 	l.opts = opts
-	if opts.Disposition == journal.Merge {
+	if opts.Disposition == journal.Merge && opts.Rules.Where == "" {
 		if err := opts.Merge.Validate(); err != nil {
 			return err
 		}
@@ -240,7 +241,7 @@ func (l *Load) record(ctx context.Context, o CommitOptions) (*journal.Record, er
 		r.Tables = append(r.Tables, part)
 	}
 	if l.opts.Disposition == journal.Merge {
-		r.Merge = &l.opts.Merge
+		r.Merge, r.Rules = &l.opts.Merge, l.opts.Rules
 	}
 	return r, nil
 }

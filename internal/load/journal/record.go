@@ -50,6 +50,7 @@ type Record struct {
 	// Txn is the writer's own txn action, which the root commits unless it has that version already.
 	Txn   *Txn        `json:"txn,omitempty"`
 	Merge *merge.Spec `json:"merge,omitempty"`
+	Rules MergeRules  `json:"rules,omitzero"`
 	// Export is set for a merge that marks its changes in the rows.
 	Export *Export `json:"export,omitempty"`
 	// Variants lets a value that does not fit its column go to a variant column.
@@ -58,6 +59,12 @@ type Record struct {
 	// Tables starts with the root.
 	Tables []Table `json:"tables,omitempty"`
 	Change Change  `json:"change"`
+}
+
+// MergeRules are what a merge does beyond its merge.Spec.
+type MergeRules struct {
+	// Where, if set, takes the place of the keys: the rows that match it go, and all of the load's come.
+	Where string `json:"where,omitempty"`
 }
 
 // Txn is a version of an application, as in Delta's txn action.
