@@ -35,6 +35,10 @@ type Request struct {
 	Exports bool
 	// AbsenceRemoves is set if a stored row can go because the load lacks it.
 	AbsenceRemoves bool
+	// Mirrors is set if the table is to equal the source. Keys, unless it is nil, then returns what takes the primary key of
+	// every row that the source has, beside the rows from the cursor on. A source that has sent them all sets ListedKeys.
+	Mirrors, ListedKeys bool
+	Keys                func(ctx context.Context) (*normalize.Normalizer, error)
 	// Cursor is nil without an incremental_key. It filters the rows whether or not the source does.
 	Cursor *cursor.Tracker
 	// Values and Files, the source files of this load, are kept for the next once it has committed.

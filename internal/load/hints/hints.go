@@ -43,7 +43,9 @@ type Hints struct {
 	Contract    normalize.Contract
 	Cursor      cursor.Options
 	LoadKey     string
-	Rejects     rejects.Policy
+	// AllowEmpty lets a read of no rows empty a mirror.
+	AllowEmpty bool
+	Rejects    rejects.Policy
 	// Native asks for plain files, in FileFormat, and no Delta table.
 	Native     bool
 	FileFormat string
