@@ -1,28 +1,14 @@
 """Other engines' view of a table, in a form that compares."""
 
 import math
-from pathlib import Path
 
-import duckdb
-import duckdb_extension_delta
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
-
-_duck = None
-
-
-def duck():
-    """DuckDB with its own Delta reader, which is loaded from a wheel and never downloaded."""
-    global _duck
-    if _duck is None:
-        _duck = duckdb.connect(config={"autoinstall_known_extensions": False})
-        extension = next(Path(duckdb_extension_delta.__file__).parent.rglob("delta.duckdb_extension"))
-        _duck.execute(f"LOAD '{extension}'; SET TimeZone = 'UTC'")
-    return _duck
+from older_peers import delta_scan
 
 
 def by_duckdb(path, where="true"):
-    return duck().execute(f"SELECT * FROM delta_scan(?) WHERE {where}", [path]).to_arrow_table().to_pylist()
+    return delta_scan(path, where).to_pylist()
 
 
 def by_delta_rs(path, where="true", **options):

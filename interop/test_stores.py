@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT, Silt
-from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake import DeltaTable, QueryBuilder
+from older_peers import append_with_lock
 from servers import Server, aws_client, azurite, fake_gcs, moto, moto_dynamodb, seaweedfs, sshd  # noqa: F401
 
 # Only servers that take a page of uploads quickly have their listings paged here.
@@ -100,7 +101,7 @@ def test_delta_rs_shares_the_lock(silt: Silt, moto_dynamodb: Server) -> None:
     pq.write_table(rows, silt.folder / "rows.parquet")
     for _ in range(2):
         silt("load", "rows.parquet")
-        write_deltalake(server.table("rows"), rows, mode="append", storage_options=server.storage_options)
+        assert append_with_lock(server.table("rows"), rows, server.storage_options)
     items = aws_client("dynamodb", server.credentials["endpoint_url"]).query(
         TableName="locks",
         KeyConditionExpression="tablePath = :path",

@@ -2,11 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import older_peers
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import write_deltalake
-from deltalake.exceptions import CommitFailedError
 from readers import by_delta_rs, pick
 from servers import moto, moto_dynamodb  # noqa: F401
 
@@ -31,15 +30,15 @@ def test_delta_rs_appends_beside_silt(silt, request, kind):
         return silt.start("load", path, "-t", "t", *args)
 
     def append():
+        write = older_peers.append_with_lock if kind == "moto_dynamodb" else older_peers.append
         i, refusals = 100, 0
         while i < 106:
-            try:
-                write_deltalake(table, pa.table({"id": [i]}), mode="append", storage_options=options)
+            if write(table, pa.table({"id": [i]}), options):
                 i += 1
-            except CommitFailedError:
+            else:
                 # delta-rs gives up an append when a concurrent commit removes a file, which each of the merges may.
-                if (refusals := refusals + 1) > 3:
-                    raise
+                refusals += 1
+                assert refusals <= 3
 
     finish([start([0])])
     with ThreadPoolExecutor() as pool:
