@@ -222,15 +222,12 @@ def test_init_and_a_star_find_every_table(silt: Silt, db: Database) -> None:
     with open(silt.folder / ".dlt/config.toml", "a") as config:
         config.write(f'[resources.all]\nsource = "sql_database"\nconnection = "db"\nsource_table = "{schema}.*"\n')
         config.write('table_name = "raw_*"\nwrite_disposition = "replace"\n')
+    db("CREATE TABLE later (a integer)", "INSERT INTO later VALUES (1), (2)")
     silt("run")
     silt("run")
-    assert [len(silt.rows(name)) for name in ("keyed", "loose", "raw_keyed", "raw_loose")] == [2, 2, 2, 2]
-    settings = (silt.folder / ".dlt/config.toml").read_text()
-    assert "s3cret" not in settings
-    (silt.folder / ".dlt/config.toml").write_text(
-        settings.replace("raw_*", "*").replace("[resources.loose]", "[resources.other]")
-    )
-    assert [load["resource"] for load in json.loads(silt("run", "all", "--json").stdout)["loads"]] == ["loose"]
+    assert [len(silt.rows(name)) for name in ("keyed", "loose", "raw_later")] == [2, 2, 2]
+    assert "s3cret" not in (silt.folder / ".dlt/config.toml").read_text()
+    assert [load["resource"] for load in json.loads(silt("run", "all", "--json").stdout)["loads"]] == ["raw_later"]
 
 
 @contextlib.contextmanager

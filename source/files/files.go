@@ -66,7 +66,7 @@ func (s reader) unread(ctx context.Context, run *extract.Request) ([]file, filef
 	if err != nil {
 		return nil, options, err
 	}
-	if found, err = s.settled(ctx, run, found); err != nil || !s.once || run.Exports {
+	if found, err = s.settled(ctx, run, found); err != nil || !s.once || run.Exports || run.Mirrors {
 		return found, options, err
 	}
 	found, err = unloaded(ctx, run, found)

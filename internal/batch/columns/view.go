@@ -105,12 +105,6 @@ func (v Validity) At(i int) bool {
 	return v.bits == nil || v.bits[i>>3]>>(i&7)&1 != 0
 }
 
-// Marked reports that a value is true or, in a column that is no boolean, not null.
-func Marked(a arrow.Array, i int) bool {
-	flags, isFlag := a.(*array.Boolean)
-	return a.IsValid(i) && (!isFlag || flags.Value(i))
-}
-
 // IsNaN is false for an array that holds no floats.
 func IsNaN(a arrow.Array, row int) bool {
 	switch a := a.(type) {

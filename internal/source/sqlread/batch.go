@@ -30,7 +30,7 @@ type batcher struct {
 	progress func(bytes int64)
 
 	rows, bytes, mostRows, mostBytes int64
-	cut                              int64
+	cut, total                       int64
 	emitted                          bool
 }
 
@@ -114,6 +114,7 @@ func (b *batcher) flush(more bool) error {
 	}
 	batch := array.NewRecordBatch(b.schema, arrays, b.rows)
 	b.progress(b.bytes)
+	b.total += b.rows
 	b.rows, b.bytes, b.emitted = 0, 0, true
 	return b.emit(batch)
 }

@@ -23,9 +23,9 @@ type database interface {
 	quote(identifier string) string
 	// tables lists a schema's tables. The empty schema is the connection's own.
 	tables(ctx context.Context, schema string) ([]string, error)
-	// primaryKey is empty for a table that has none, or does not exist.
+	// primaryKey is empty for a table that does not exist, or has none that holds for all rows that it gives.
 	primaryKey(ctx context.Context, t Table) ([]string, error)
-	describe(ctx context.Context, from string) ([]*column, error)
+	describe(ctx context.Context, t Table) ([]*column, error)
 	// selected is the expression that reads c as c.typ.
 	selected(c *column) string
 	// ordered is an expression that sorts as c does once it is of type typ, or "" if there is none.
@@ -46,6 +46,8 @@ type column struct {
 	// oid is the type in PostgreSQL, and declared the type in the others.
 	oid      uint32
 	declared string
+	// hinted says that the user chose typ, and numbered that SQLite had a number for a time.
+	hinted, numbered bool
 }
 
 var (
@@ -96,6 +98,8 @@ type Table struct {
 	query string
 	// Key is the primary key. Only Tables sets it.
 	Key []string
+	// ofMany marks one of the tables of schema.*, whose settings are meant for them all.
+	ofMany bool
 }
 
 // ParseTable reads table, schema.table, schema.* or query:SELECT. A name in double quotes may hold dots and stars.

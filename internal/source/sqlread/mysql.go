@@ -175,8 +175,23 @@ func (m *mysqlServer) primaryKey(ctx context.Context, t Table) ([]string, error)
 		AND table_name = ? AND index_name = 'PRIMARY' ORDER BY seq_in_index`, t.Schema, t.Name)
 }
 
-func (m *mysqlServer) describe(ctx context.Context, from string) ([]*column, error) {
-	return m.query(ctx, "SELECT * FROM "+from+" LIMIT 0", nil, func([]driver.Value) error { return nil })
+func (m *mysqlServer) describe(ctx context.Context, t Table) ([]*column, error) {
+	describe := func(list string) ([]*column, error) {
+		return m.query(ctx, "SELECT "+list+" FROM "+t.from(m)+" LIMIT 0", nil, func([]driver.Value) error { return nil })
+	}
+	// The * fails for a user who may read only some columns, and leaves out the invisible ones.
+	visible, err := describe("*")
+	if err != nil || t.query != "" {
+		return visible, err
+	}
+	names, err := m.texts(ctx, "SHOW COLUMNS FROM "+t.from(m))
+	if err != nil || len(names) == len(visible) {
+		return visible, err
+	}
+	for i, name := range names {
+		names[i] = m.quote(name)
+	}
+	return describe(strings.Join(names, ", "))
 }
 
 func mysqlType(declared string, precision, scale int64) arrow.DataType {

@@ -95,14 +95,17 @@ func (p *postgres) tables(ctx context.Context, schema string) ([]string, error) 
 		AND has_any_column_privilege(c.oid, 'SELECT') ORDER BY 1`, schema)
 }
 
+// primaryKey is empty for a table that others inherit from: it gives their rows too, and its key does not span them.
 func (p *postgres) primaryKey(ctx context.Context, t Table) ([]string, error) {
 	return p.texts(ctx, `SELECT a.attname FROM pg_catalog.pg_constraint k
 		JOIN pg_catalog.pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
-		WHERE k.conrelid = to_regclass($1) AND k.contype = 'p' ORDER BY array_position(k.conkey, a.attnum)`, t.from(p))
+		WHERE k.conrelid = to_regclass($1) AND k.contype = 'p' AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits i
+			JOIN pg_catalog.pg_class c ON c.oid = i.inhparent WHERE c.oid = k.conrelid AND c.relkind <> 'p')
+		ORDER BY array_position(k.conkey, a.attnum)`, t.from(p))
 }
 
-func (p *postgres) describe(ctx context.Context, from string) ([]*column, error) {
-	statement, err := p.conn.Prepare(ctx, "", "SELECT * FROM "+from, nil)
+func (p *postgres) describe(ctx context.Context, t Table) ([]*column, error) {
+	statement, err := p.conn.Prepare(ctx, "", "SELECT * FROM "+t.from(p), nil)
 	if err != nil {
 		return nil, postgresError(err)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/silt/silt/internal/load/extract"
 )
 
-// query is the one statement that a load reads.
+// query is a statement that a load reads.
 type query struct {
 	sql     string
 	columns []*column
@@ -25,8 +25,8 @@ type query struct {
 	order      string
 }
 
-// plan pushes down as much of the cursor as the database can tell exactly. A limit of 0 is none.
-func plan(ctx context.Context, run *extract.Request, db database, t Table, keys keyRange, columns []*column, limit int64) (query, error) {
+// selecting starts a query of those columns that have a type.
+func selecting(db database, t Table, columns []*column) query {
 	q := query{columns: slices.DeleteFunc(slices.Clone(columns), func(c *column) bool { return c.typ == nil })}
 	selected := make([]string, len(q.columns))
 	for i, c := range q.columns {
@@ -36,6 +36,12 @@ func plan(ctx context.Context, run *extract.Request, db database, t Table, keys 
 		selected = []string{"NULL"}
 	}
 	q.sql = "SELECT " + strings.Join(selected, ", ") + " FROM " + t.from(db)
+	return q
+}
+
+// plan pushes down as much of the cursor as the database can tell exactly. A limit of 0 is none.
+func plan(ctx context.Context, run *extract.Request, db database, t Table, keys keyRange, columns []*column, limit int64) (query, error) {
+	q := selecting(db, t, columns)
 	if run.Cursor != nil {
 		_, name := run.Cursor.Column()
 		c, err := find(columns, "incremental_key", name)
@@ -56,13 +62,17 @@ func plan(ctx context.Context, run *extract.Request, db database, t Table, keys 
 	if err := keys.restrict(&q, db, columns); err != nil {
 		return q, err
 	}
+	q.complete(limit)
+	return q, nil
+}
+
+func (q *query) complete(limit int64) {
 	if len(q.conditions) > 0 {
 		q.sql += " WHERE " + strings.Join(q.conditions, " AND ")
 	}
 	if q.sql += q.order; limit > 0 {
 		q.sql += " LIMIT " + strconv.FormatInt(limit, 10)
 	}
-	return q, nil
 }
 
 func (q *query) follow(db database, tracker *cursor.Tracker, c *column, inOrder bool) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/dlt/normalize"
@@ -23,6 +24,9 @@ import (
 // Kind is the name of the source in config.toml.
 const Kind = "sql_database"
 
+// Keys are the source's settings.
+var Keys = slices.Concat(extract.TableKeys, []source.Key{{Name: "exclude_tables", Help: "globs of the tables that schema.* leaves out"}})
+
 // Source reads the table that a resource's settings name.
 type Source struct {
 	// Parent, if not nil, is the section whose schema.* the table belongs to.
@@ -33,21 +37,24 @@ type Source struct {
 
 func (s Source) Inherits() *config.Section { return s.Parent }
 func (Source) Kind() extract.KindName      { return Kind }
-func (Source) Keys() []source.Key          { return extract.TableKeys }
+func (Source) Keys() []source.Key          { return Keys }
 
 // Describe supplies the table's primary key, unless the user has said how rows are matched.
 func (s Source) Describe(ctx context.Context, settings source.Settings, _ string) (source.Description, error) {
 	if s.Err != nil {
 		return source.Description{}, s.Err
 	}
-	key, err := defaultKey(ctx, extract.EnvOf(settings))
+	key, err := s.defaultKey(ctx, extract.EnvOf(settings))
 	return source.Description{PrimaryKey: key}, err
 }
 
-func locate(run *extract.Env) (Address, Table, error) {
+func (s Source) locate(run *extract.Env) (Address, Table, error) {
 	t, err := ParseTable(cmp.Or(run.Settings.String("source_table"), run.Resource))
 	if err == nil && t.All {
 		err = fault.Configf("source_table: a * works only under [resources] with silt run; make one resource for each table")
+	}
+	if t.ofMany = s.Parent != nil; err == nil && !t.ofMany && run.Settings.Has("exclude_tables") {
+		err = fault.Configf(`%s: it works only with source_table = "schema.*"`, run.Settings.Place("exclude_tables"))
 	}
 	if err != nil {
 		return Address{}, t, err
@@ -56,8 +63,8 @@ func locate(run *extract.Env) (Address, Table, error) {
 	return a, t, cmp.Or(run.Settings.Err(), err)
 }
 
-func defaultKey(ctx context.Context, run *extract.Env) ([]string, error) {
-	a, t, err := locate(run)
+func (s Source) defaultKey(ctx context.Context, run *extract.Env) ([]string, error) {
+	a, t, err := s.locate(run)
 	if err != nil || t.query != "" || run.Settings.Has("primary_key") {
 		return nil, err
 	}
@@ -74,7 +81,7 @@ func defaultKey(ctx context.Context, run *extract.Env) ([]string, error) {
 	key, err := db.primaryKey(ctx, t)
 	if err == nil && len(key) == 0 && !run.Settings.Has("pre_actions") {
 		// A missing table must not be reported as a missing key.
-		_, err = db.describe(ctx, t.from(db))
+		_, err = db.describe(ctx, t)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s from %s: %w", t, a, err)
@@ -91,15 +98,17 @@ func defaultKey(ctx context.Context, run *extract.Env) ([]string, error) {
 
 func sameName(a, b string) bool { return strings.EqualFold(naming.Normalize(a), naming.Normalize(b)) }
 
-func (Source) Read(ctx context.Context, _ source.Positions, out source.Sink) error {
+func (s Source) Read(ctx context.Context, _ source.Positions, out source.Sink) error {
 	run, n := extract.Unwrap(out)
-	return readRange(ctx, run, keyRange{}, n)
+	return s.readRange(ctx, run, keyRange{}, n)
 }
 
-func readRange(ctx context.Context, run *extract.Request, keys keyRange, n *normalize.Normalizer) error {
-	s := run.Settings
-	actions, pageSize, limit := s.Texts("pre_actions"), s.Count("page_size", 0), s.Count("sql_limit", 0)
-	a, t, err := locate(run.Env)
+func (s Source) readRange(ctx context.Context, run *extract.Request, keys keyRange, n *normalize.Normalizer) error {
+	actions, pageSize, limit := run.Settings.Texts("pre_actions"), run.Settings.Count("page_size", 0), run.Settings.Count("sql_limit", 0)
+	if run.Mirrors && limit > 0 {
+		return fault.Configf("sql_limit: a mirror would delete the rows past the limit; drop it, or use the strategy upsert")
+	}
+	a, t, err := s.locate(run.Env)
 	if err != nil {
 		return err
 	}
@@ -113,14 +122,9 @@ func readRange(ctx context.Context, run *extract.Request, keys keyRange, n *norm
 			return fmt.Errorf("pre_actions, statement %d, on %s: %w", i+1, a, err)
 		}
 	}
-	// An error of the load itself is passed on as it is.
-	var loadErr error
-	emit := func(b arrow.RecordBatch) error {
-		loadErr = n.AddBatch(ctx, t.String(), b, true)
-		return loadErr
-	}
-	if err := readTable(ctx, run, db, t, keys, pageSize, limit, emit); err != nil {
-		return cmp.Or(loadErr, ctx.Err(), fmt.Errorf("read %s from %s: %w", t, a, err))
+	r := tableRead{run: run, db: db, table: t, keys: keys, pageSize: pageSize}
+	if err := r.read(ctx, limit, n); err != nil {
+		return cmp.Or(r.loadErr, ctx.Err(), fmt.Errorf("read %s from %s: %w", t, a, err))
 	}
 	return nil
 }
@@ -130,41 +134,79 @@ func describeChosen(ctx context.Context, run *extract.Request, db database, t Ta
 	if err := db.begin(ctx); err != nil {
 		return nil, err
 	}
-	columns, err := db.describe(ctx, t.from(db))
+	columns, err := db.describe(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	return choose(run, columns)
+	return choose(run, t, columns)
 }
 
-func readTable(ctx context.Context, run *extract.Request, db database, t Table, keys keyRange, pageSize, limit int64, emit func(arrow.RecordBatch) error) error {
-	columns, err := describeChosen(ctx, run, db, t)
+// tableRead is the read of one range of a table, from one snapshot.
+type tableRead struct {
+	run      *extract.Request
+	db       database
+	table    Table
+	keys     keyRange
+	pageSize int64
+	// loadErr is an error of the load itself, which is passed on as it is.
+	loadErr error
+}
+
+func (r *tableRead) read(ctx context.Context, limit int64, n *normalize.Normalizer) error {
+	run := r.run
+	columns, err := describeChosen(ctx, run, r.db, r.table)
 	if err != nil {
 		return err
 	}
-	q, err := plan(ctx, run, db, t, keys, columns, limit)
+	q, err := plan(ctx, run, r.db, r.table, r.keys, columns, limit)
 	if err != nil {
 		return err
 	}
-	b := newBatcher(q.columns, pageSize, run.Memory.Bytes(), emit)
+	b := r.batcher(ctx, q, n)
 	b.progress = run.Progress
-	if err := db.stream(ctx, q, b); err != nil {
+	if err := r.stream(ctx, q, b); err != nil {
 		return err
 	}
-	err = b.finish()
 	if b.cut > 0 {
 		run.Warn(fmt.Sprintf("%d timestamps had digits past the microsecond, which were cut", b.cut))
 	}
-	return err
+	for _, c := range columns {
+		if c.numbered && !c.hinted {
+			run.Warn(fmt.Sprintf("the numbers in %q were read as Unix seconds, or as Julian days between 1721425 and 5373485; "+
+				"set its type_hints to %q to confirm that, or to \"double\" to keep the numbers", c.name, cast.TypeName(c.typ)))
+		}
+	}
+	rows := b.total
+	if run.Keys != nil && len(run.Hints.Merge.PrimaryKey) > 0 {
+		rows, err = r.listKeys(ctx, columns)
+	}
+	if err != nil || !run.Mirrors {
+		return err
+	}
+	return r.checkVisible(ctx, rows)
+}
+
+func (r *tableRead) batcher(ctx context.Context, q query, n *normalize.Normalizer) *batcher {
+	return newBatcher(q.columns, r.pageSize, r.run.Memory.Bytes(), func(b arrow.RecordBatch) error {
+		r.loadErr = n.AddBatch(ctx, r.table.String(), b, true)
+		return r.loadErr
+	})
+}
+
+func (r *tableRead) stream(ctx context.Context, q query, b *batcher) error {
+	if err := r.db.stream(ctx, q, b); err != nil {
+		return err
+	}
+	return b.finish()
 }
 
 // choose drops the excluded columns, and gives the others their types.
-func choose(run *extract.Request, columns []*column) ([]*column, error) {
+func choose(run *extract.Request, t Table, columns []*column) ([]*column, error) {
 	all := slices.Clone(columns)
 	for _, name := range run.Settings.Names("sql_exclude_columns") {
 		// A misspelt name would load the very column that was to be kept out.
 		c, err := find(all, "sql_exclude_columns", name)
-		if err != nil {
+		if err != nil && !t.ofMany {
 			return nil, err
 		}
 		columns = slices.DeleteFunc(columns, func(other *column) bool { return other == c })
@@ -183,7 +225,7 @@ func choose(run *extract.Request, columns []*column) ([]*column, error) {
 		c.typ = c.natural
 		for _, name := range []string{naming.Legacy(c.name), c.name, naming.Normalize(c.name)} {
 			if hint := run.Hints.Columns[name]; hint.Type != nil {
-				c.typ = hint.Type
+				c.typ, c.hinted = hint.Type, true
 			}
 		}
 	}

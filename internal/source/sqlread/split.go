@@ -28,7 +28,7 @@ type keyRange struct {
 	Ceiling *string `json:"cursor_up_to,omitempty"`
 }
 
-func (Source) ReadPart(ctx context.Context, part json.RawMessage, out source.Sink) error {
+func (s Source) ReadPart(ctx context.Context, part json.RawMessage, out source.Sink) error {
 	run, n := extract.Unwrap(out)
 	keys, err := extract.DecodePart[keyRange](part)
 	if err != nil {
@@ -38,13 +38,13 @@ func (Source) ReadPart(ctx context.Context, part json.RawMessage, out source.Sin
 		// A replace has no next load that would bring the rows that have changed since.
 		run.Cursor.StopAt(*keys.Ceiling, run.Replaces() && !run.Settings.Bool("refresh", false))
 	}
-	return readRange(ctx, run, keys, n)
+	return s.readRange(ctx, run, keys, n)
 }
 
-func (Source) Split(ctx context.Context, settings source.Settings, tasks int) ([]json.RawMessage, error) {
+func (s Source) Split(ctx context.Context, settings source.Settings, tasks int) ([]json.RawMessage, error) {
 	run := extract.RequestOf(settings)
 	run.Sample = nil
-	a, t, err := locate(run.Env)
+	a, t, err := s.locate(run.Env)
 	if err != nil {
 		return nil, err
 	}

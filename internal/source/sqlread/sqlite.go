@@ -41,13 +41,6 @@ func openSQLite(ctx context.Context, a Address, writes bool) (database, error) {
 	return s, nil
 }
 
-// micros orders times exactly. SQLite keeps them as text in several spellings, and its own functions stop at milliseconds.
-func micros(result sqlite3.Context, arguments ...sqlite3.Value) {
-	if t, ok := cast.ParseTime(arguments[0].RawText(), cast.DateAlone); ok {
-		result.ResultInt64(t.Micros)
-	}
-}
-
 func sqliteError(err error) error {
 	if errors.Is(err, sqlite3.ERROR) || errors.Is(err, sqlite3.NOTADB) {
 		return fault.Configf("%w", err)
@@ -101,7 +94,8 @@ func (s *sqlite) primaryKey(_ context.Context, t Table) ([]string, error) {
 	return s.texts("SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk", t.Name)
 }
 
-func (s *sqlite) describe(_ context.Context, from string) (columns []*column, err error) {
+func (s *sqlite) describe(_ context.Context, t Table) (columns []*column, err error) {
+	from := t.from(s)
 	err = s.prepare("SELECT * FROM "+from, func(statement *sqlite3.Stmt) error {
 		for i := range statement.ColumnCount() {
 			declared := strings.ToUpper(statement.ColumnDeclType(i))
@@ -190,7 +184,11 @@ func (s *sqlite) stream(_ context.Context, q query, into *batcher) error {
 		}
 		for statement.Step() {
 			for i, c := range q.columns {
-				if err := into.add(i, sqliteValue(statement, i, c)); err != nil {
+				v := sqliteValue(statement, i, c)
+				if id := c.typ.ID(); id == arrow.TIMESTAMP || id == arrow.DATE32 {
+					v = sqliteTime(v, c)
+				}
+				if err := into.add(i, v); err != nil {
 					return err
 				}
 			}
