@@ -16,10 +16,13 @@ import (
 )
 
 type pipelineState struct {
-	Sources map[string]struct {
+	SchemaNames []string `json:"schema_names"`
+	Sources     map[string]struct {
 		Resources map[string]struct {
 			Incremental map[string]struct {
-				LastValue json.RawMessage `json:"last_value"`
+				LastValue    json.RawMessage `json:"last_value"`
+				InitialValue json.RawMessage `json:"initial_value"`
+				UniqueHashes []string        `json:"unique_hashes"`
 			}
 		}
 	}
@@ -32,13 +35,9 @@ func Cursor(ctx context.Context, dataset storage.Store, pipeline string, resourc
 	if err != nil || newest < 0 {
 		return "", false, err
 	}
-	var stored struct{ State []byte }
-	if err := readJSON(ctx, dataset, states[newest].name, &stored); err != nil {
-		return "", false, err
-	}
-	state, err := inflate(stored.State)
+	state, err := readState(ctx, dataset, states[newest])
 	if err != nil {
-		return "", false, fmt.Errorf("read dlt's state in %s/%s: %w", dataset.URL(), states[newest].name, err)
+		return "", false, err
 	}
 	for _, wanted := range resources {
 		// The source was named in Python, so any will do.
@@ -60,6 +59,18 @@ func Cursor(ctx context.Context, dataset storage.Store, pipeline string, resourc
 // ColumnOf returns the column that a cursor path such as "$.meta.updatedAt" is flattened to.
 func ColumnOf(path string) string {
 	return naming.Normalize(strings.ReplaceAll(strings.TrimPrefix(path, "$."), ".", naming.Separator))
+}
+
+func readState(ctx context.Context, dataset storage.Store, e entry) (pipelineState, error) {
+	var stored struct{ State []byte }
+	if err := readJSON(ctx, dataset, e.name, &stored); err != nil {
+		return pipelineState{}, err
+	}
+	state, err := inflate(stored.State)
+	if err != nil {
+		return state, fmt.Errorf("read dlt's state in %s/%s: %w", dataset.URL(), e.name, err)
+	}
+	return state, nil
 }
 
 func inflate(compressed []byte) (state pipelineState, err error) {

@@ -64,33 +64,42 @@ type storedSchema struct {
 	Schema string `json:"schema"`
 }
 
-// Parents returns every table that dlt has made in the dataset, with its parent, or with "" for a root.
-func Parents(ctx context.Context, dataset storage.Store) (map[string]string, error) {
+type storedTable struct{ Parent, Resource string }
+
+// schemas returns the tables of the newest version of each of dlt's schemas.
+func schemas(ctx context.Context, dataset storage.Store) (map[string]map[string]storedTable, error) {
 	versions, err := entries(ctx, dataset, versionsFolder)
 	if err != nil {
 		return nil, err
 	}
-	parents, read := map[string]string{}, map[string]bool{}
+	all := map[string]map[string]storedTable{}
 	for _, e := range versions {
-		if read[e.owner] {
+		if _, read := all[e.owner]; read {
 			continue
 		}
-		read[e.owner] = true
 		var stored storedSchema
 		if err := readJSON(ctx, dataset, e.name, &stored); err != nil {
 			return nil, err
 		}
-		var schema struct {
-			Tables map[string]struct{ Parent string }
-		}
+		var schema struct{ Tables map[string]storedTable }
 		if err := json.Unmarshal([]byte(stored.Schema), &schema); err != nil {
 			return nil, fmt.Errorf("read dlt's schema in %s/%s: %w", dataset.URL(), e.name, err)
 		}
-		for name, table := range schema.Tables {
+		all[e.owner] = schema.Tables
+	}
+	return all, nil
+}
+
+// Parents returns every table that dlt has made in the dataset, with its parent, or with "" for a root.
+func Parents(ctx context.Context, dataset storage.Store) (map[string]string, error) {
+	all, err := schemas(ctx, dataset)
+	parents := map[string]string{}
+	for _, schema := range slices.Sorted(maps.Keys(all)) {
+		for name, table := range all[schema] {
 			parents[name] = cmp.Or(parents[name], table.Parent)
 		}
 	}
-	return parents, nil
+	return parents, err
 }
 
 // RecordLoad lists a load as complete, under the schema that dlt last used or else under the pipeline's name.
