@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"iter"
 	"math/bits"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -83,4 +84,27 @@ func (s bitset) count() int64 {
 		n += bits.OnesCount64(word)
 	}
 	return int64(n)
+}
+
+// without yields, in order, the members that other lacks.
+func (s bitset) without(other bitset) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for i, word := range s {
+			if i < len(other) {
+				word &^= other[i]
+			}
+			for ; word != 0; word &= word - 1 {
+				if !yield(uint64(i<<6 + bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func ofFile(sets map[int]*bitset, file int) *bitset {
+	if sets[file] == nil {
+		sets[file] = new(bitset)
+	}
+	return sets[file]
 }

@@ -26,7 +26,10 @@ type join struct {
 	memory    int64
 	firstWins bool
 	lost      func(source int64)
-	matched   func(source int64, target position)
+	// matched is told whether the two rows have the same version, which they never do unless the join is versioned.
+	matched func(source int64, target position, same bool)
+	// versioned says that each rank ends in the digest of its row's version.
+	versioned bool
 	lock      *sync.Mutex
 
 	depth   uint64
@@ -36,6 +39,28 @@ type join struct {
 }
 
 const fanOut = 64
+
+// versionBytes is enough, since a version is compared with one other only.
+const versionBytes = 8
+
+func (j *join) splitRank(rank []byte) (order, version []byte) {
+	if !j.versioned {
+		return rank, nil
+	}
+	return rank[:len(rank)-versionBytes], rank[len(rank)-versionBytes:]
+}
+
+func (j *join) same(e *entry, version []byte) bool {
+	_, own := j.splitRank(j.table.rank(e))
+	return j.versioned && string(own) == string(version)
+}
+
+func appendVersion(dst []byte, versions *columns.Digester, row int) []byte {
+	if versions == nil {
+		return dst
+	}
+	return binary.LittleEndian.AppendUint64(dst, versions.Row(row).Lo)
+}
 
 type bucket struct {
 	source, target recordLog
@@ -51,7 +76,9 @@ func (j *join) add(key, rank []byte, row int64) error {
 		j.table.insert(hash, key, rank, row)
 	} else {
 		loser := row
-		if order := bytes.Compare(rank, j.table.rank(e)); order > 0 || order == 0 && !j.firstWins {
+		own, _ := j.splitRank(rank)
+		held, _ := j.splitRank(j.table.rank(e))
+		if order := bytes.Compare(own, held); order > 0 || order == 0 && !j.firstWins {
 			loser, e.row = e.row, row
 			j.table.setRank(e, rank)
 		}
@@ -82,35 +109,56 @@ func (j *join) bucketOf(key []byte) *bucket {
 	return &j.buckets[xxh3.HashSeed(key, j.depth+1)%fanOut]
 }
 
-func (j *join) probe(key []byte, at position) error {
+func (j *join) probe(key, version []byte, at position) error {
 	if j.buckets != nil {
-		var file [binary.MaxVarintLen64]byte
-		return j.bucketOf(key).target.add(j, key, binary.AppendUvarint(file[:0], uint64(at.file)), at.row)
+		var extra [binary.MaxVarintLen64 + versionBytes]byte
+		return j.bucketOf(key).target.add(j, key, append(binary.AppendUvarint(extra[:0], uint64(at.file)), version...), at.row)
 	}
 	if e := j.table.find(xxh3.Hash(key), key); e != nil {
-		j.matched(e.row, at)
+		j.matched(e.row, at, j.same(e, version))
 	}
 	return nil
 }
 
-// probeRows is safe for concurrent use. It takes the lock only to record what it found.
-func (j *join) probeRows(cols []arrow.Array, rows []int32, first position) error {
-	var key []byte
-	if j.buckets == nil {
-		var found []int32
-		encode := columns.KeyEncoder(cols)
-		for _, row := range rows {
-			if key = encode(key[:0], int(row)); j.table.find(xxh3.Hash(key), key) != nil {
-				found = append(found, row)
-			}
+// probeRows is safe for concurrent use. It takes the lock only to record what it found. versions is nil unless the join is versioned.
+func (j *join) probeRows(cols []arrow.Array, versions *columns.Digester, rows []int32, first position) error {
+	if j.buckets != nil {
+		return j.spillRows(cols, versions, rows, first)
+	}
+	type match struct {
+		source int64
+		row    int32
+		same   bool
+	}
+	var found []match
+	var key, version []byte
+	encode := columns.KeyEncoder(cols)
+	for _, row := range rows {
+		key = encode(key[:0], int(row))
+		if e := j.table.find(xxh3.Hash(key), key); e != nil {
+			version = appendVersion(version[:0], versions, int(row))
+			found = append(found, match{e.row, row, j.same(e, version)})
 		}
-		rows = found
 	}
 	j.lock.Lock()
 	defer j.lock.Unlock()
+	for _, m := range found {
+		j.matched(m.source, position{first.file, first.row + uint64(m.row)}, m.same)
+	}
+	return nil
+}
+
+func (j *join) spillRows(cols []arrow.Array, versions *columns.Digester, rows []int32, first position) error {
+	var key, digests []byte
 	for _, row := range rows {
-		key = columns.AppendRowKey(key[:0], cols, int(row))
-		if err := j.probe(key, position{first.file, first.row + uint64(row)}); err != nil {
+		digests = appendVersion(digests, versions, int(row))
+	}
+	size, encode := len(digests)/max(len(rows), 1), columns.KeyEncoder(cols)
+	j.lock.Lock()
+	defer j.lock.Unlock()
+	for i, row := range rows {
+		key = encode(key[:0], int(row))
+		if err := j.probe(key, digests[i*size:][:size], position{first.file, first.row + uint64(row)}); err != nil {
 			return err
 		}
 	}
@@ -125,15 +173,15 @@ func (j *join) finish(ctx context.Context) error {
 			return err
 		}
 		part := &join{
-			memory: j.memory, firstWins: j.firstWins, lost: j.lost, matched: j.matched, depth: j.depth + 1, table: reused,
+			memory: j.memory, firstWins: j.firstWins, lost: j.lost, matched: j.matched, versioned: j.versioned, depth: j.depth + 1, table: reused,
 		}
 		err := j.buckets[i].source.replay(j, func(key, rank []byte, row uint64) error {
 			return part.add(key, rank, int64(row))
 		})
 		if err == nil {
-			err = j.buckets[i].target.replay(j, func(key, file []byte, row uint64) error {
-				number, _ := binary.Uvarint(file)
-				return part.probe(key, position{int(number), row})
+			err = j.buckets[i].target.replay(j, func(key, extra []byte, row uint64) error {
+				number, size := binary.Uvarint(extra)
+				return part.probe(key, extra[size:], position{int(number), row})
 			})
 		}
 		if err != nil {
@@ -155,14 +203,15 @@ func (j *join) close() {
 
 // recordLog is a list of records in its join's scratch file.
 type recordLog struct {
-	blocks []spill.Extent
-	tail   []byte
+	blocks  []spill.Extent
+	tail    []byte
+	records int64
 }
 
 func (l *recordLog) add(j *join, key, extra []byte, row uint64) error {
 	l.tail = append(binary.AppendUvarint(l.tail, uint64(len(key))), key...)
 	l.tail = append(binary.AppendUvarint(l.tail, uint64(len(extra))), extra...)
-	l.tail = binary.AppendUvarint(l.tail, row)
+	l.tail, l.records = binary.AppendUvarint(l.tail, row), l.records+1
 	if int64(len(l.tail)) < min(64<<10, j.memory/(16*fanOut)) {
 		return nil
 	}

@@ -18,6 +18,12 @@ type matcher struct {
 	memory        int64
 	decision      *Decision
 	byRow, byPart *side
+	// seen has, by file, the table's rows that a Mirror has looked at, and kept those that are unchanged.
+	seen, kept map[int]*bitset
+	// twice has the load's rows whose key the table has more than once, and neverSame those that an earlier match found so.
+	twice, neverSame bitset
+	// deletes has the rows that HardDelete marks.
+	deletes bitset
 	// lock guards the decision while the table's files are visited side by side.
 	lock sync.Mutex
 }
@@ -30,7 +36,7 @@ type side struct {
 }
 
 func newMatcher(spec Spec, memory int64) *matcher {
-	m := &matcher{spec: spec, memory: memory, decision: &Decision{files: map[int]*Hits{}}}
+	m := &matcher{spec: spec, memory: memory, decision: &Decision{files: map[int]*Hits{}}, seen: map[int]*bitset{}, kept: map[int]*bitset{}}
 	rowKey, groupKey := spec.PrimaryKey, spec.groupKey()
 	if spec.Strategy == SCD2 {
 		rowKey = spec.Version
@@ -39,7 +45,8 @@ func newMatcher(spec Spec, memory int64) *matcher {
 		m.memory /= 2
 	}
 	if len(rowKey) > 0 {
-		m.byRow = m.newSide(rowKey, m.rowMatched, spec.Strategy != SCD2)
+		m.byRow = m.newSide(rowKey, m.rowMatched, spec.Strategy != SCD2 && spec.Strategy != Mirror)
+		m.byRow.versioned = spec.compares()
 		m.byRow.lost, m.byRow.firstWins = m.decision.skipped.set, spec.Strategy == InsertOnly
 	}
 	if len(groupKey) > 0 {
@@ -48,7 +55,18 @@ func newMatcher(spec Spec, memory int64) *matcher {
 	return m
 }
 
-func (m *matcher) newSide(names []string, matched func(source int64, target position), prunes bool) *side {
+func (m *matcher) run(ctx context.Context, source Source, target Target) error {
+	defer m.close()
+	if err := m.readSource(ctx, source); err != nil {
+		return err
+	}
+	if err := target(m.search()); err != nil {
+		return err
+	}
+	return m.finish(ctx, source)
+}
+
+func (m *matcher) newSide(names []string, matched func(source int64, target position, same bool), prunes bool) *side {
 	s := &side{join: &join{memory: m.memory * 7 / 8, matched: matched, lock: &m.lock}, columns: names}
 	if prunes {
 		for range names {
@@ -68,7 +86,7 @@ func (m *matcher) close() {
 	}
 }
 
-func (m *matcher) rowMatched(source int64, target position) {
+func (m *matcher) rowMatched(source int64, target position, same bool) {
 	d := m.decision
 	switch {
 	case m.spec.Strategy == InsertOnly:
@@ -80,13 +98,19 @@ func (m *matcher) rowMatched(source int64, target position) {
 	case d.skipped.has(source) || d.updates.has(source):
 		// The winner is a hard delete, or the table had the key twice.
 		d.hits(target.file).Deleted.Add(target.row)
+		if m.byRow.versioned && !m.deletes.has(source) {
+			m.twice.set(source)
+		}
+	case same && !m.neverSame.has(source):
+		d.skipped.set(source)
+		ofFile(m.kept, target.file).set(int64(target.row))
 	default:
 		d.updates.set(source)
 		d.hits(target.file).Updated.Add(target.row)
 	}
 }
 
-func (m *matcher) groupMatched(source int64, target position) {
+func (m *matcher) groupMatched(source int64, target position, _ bool) {
 	switch m.spec.Strategy {
 	case InsertOnly:
 		// Until finish, updates holds one row of each group that exists.
@@ -126,6 +150,7 @@ func (m *matcher) addSource(b arrow.RecordBatch) error {
 		for i := range rows {
 			if columns.Marked(marks, i) {
 				m.decision.skipped.set(first + int64(i))
+				m.deletes.set(first + int64(i))
 			}
 		}
 	}
@@ -136,6 +161,7 @@ func (m *matcher) addSource(b arrow.RecordBatch) error {
 		if s == m.byRow {
 			order = columns.Named(b, m.spec.DedupSort)
 		}
+		versions := m.versions(s, b)
 		for i := range rows {
 			if s == m.byRow && m.spec.Strategy == SCD2 && m.decision.skipped.has(first+int64(i)) {
 				continue
@@ -148,13 +174,20 @@ func (m *matcher) addSource(b arrow.RecordBatch) error {
 					s.ranges[c].add(key[start:])
 				}
 			}
-			rank = m.appendRank(rank[:0], order, i)
+			rank = appendVersion(m.appendRank(rank[:0], order, i), versions, i)
 			if err := s.add(key, rank, first+int64(i)); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (m *matcher) versions(s *side, b arrow.RecordBatch) *columns.Digester {
+	if !s.versioned {
+		return nil
+	}
+	return columns.NewDigester(b, m.spec.Version)
 }
 
 // appendRank gives bytes that are higher for a better row. A null is the worst in both directions.
@@ -205,7 +238,9 @@ func (m *matcher) search() Search {
 	// The filter outlives the merge, so it holds the ranges and not the joins.
 	var filters []side
 	for _, s := range m.sides() {
-		names = distinct(names, s.columns)
+		if names = distinct(names, s.columns); s.versioned {
+			names = distinct(names, m.spec.Version)
+		}
 		if s.ranges != nil {
 			filters = append(filters, side{columns: s.columns, ranges: s.ranges})
 		}
@@ -231,8 +266,16 @@ func (m *matcher) visit(file int, first int64, b arrow.RecordBatch, rows []int32
 		}
 		m.lock.Unlock()
 	}
+	if m.spec.Strategy == Mirror {
+		m.lock.Lock()
+		seen := ofFile(m.seen, file)
+		for _, row := range rows {
+			seen.set(first + int64(row))
+		}
+		m.lock.Unlock()
+	}
 	for _, s := range m.sides() {
-		if err := s.probeRows(keyColumns(b, s.columns), rows, position{file, uint64(first)}); err != nil {
+		if err := s.probeRows(keyColumns(b, s.columns), m.versions(s, b), rows, position{file, uint64(first)}); err != nil {
 			return err
 		}
 	}
@@ -243,6 +286,11 @@ func (m *matcher) finish(ctx context.Context, source Source) error {
 	for _, s := range m.sides() {
 		if err := s.finish(ctx); err != nil {
 			return err
+		}
+	}
+	for file, seen := range m.seen {
+		for row := range seen.without(*ofFile(m.kept, file)) {
+			m.decision.hits(file).Deleted.Add(row)
 		}
 	}
 	for _, h := range m.decision.files {
@@ -267,7 +315,7 @@ func (m *matcher) skipExistingGroups(ctx context.Context, source Source) error {
 	if existing.count() == 0 {
 		return nil
 	}
-	j := &join{memory: m.memory, lock: &m.lock, matched: func(_ int64, row position) { d.skipped.set(int64(row.row)) }}
+	j := &join{memory: m.memory, lock: &m.lock, matched: func(_ int64, row position, _ bool) { d.skipped.set(int64(row.row)) }}
 	defer j.close()
 	var key []byte
 	for _, building := range []bool{true, false} {
@@ -280,7 +328,7 @@ func (m *matcher) skipExistingGroups(ctx context.Context, source Source) error {
 			for i := range int(b.NumRows()) {
 				key = columns.AppendRowKey(key[:0], cols, i)
 				if !building {
-					err = j.probe(key, position{row: uint64(row)})
+					err = j.probe(key, nil, position{row: uint64(row)})
 				} else if existing.has(row) {
 					err = j.add(key, nil, row)
 				}

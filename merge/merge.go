@@ -25,6 +25,9 @@ const (
 	DeleteInsert Strategy = "delete-insert"
 	// SCD2 retires the rows that the load no longer has, and inserts the versions that are new.
 	SCD2 Strategy = "scd2"
+	// Mirror makes the table equal to the load: it inserts, updates what has changed, and deletes the keys that the load lacks.
+	// Without a primary key, whole rows are compared, and each counts as often as it occurs.
+	Mirror Strategy = "mirror"
 )
 
 // Spec describes a merge.
@@ -32,20 +35,30 @@ type Spec struct {
 	Strategy   Strategy `json:"strategy"`
 	PrimaryKey []string `json:"primary_key,omitempty"`
 	MergeKey   []string `json:"merge_key,omitempty"`
-	// HardDelete names a column that marks a row as deleted, by true or, in any other type, by not being null.
+	// HardDelete names a column that marks a row as deleted, by any value but a null or one that plainly says no.
 	HardDelete string `json:"hard_delete,omitempty"`
 	// DedupSort names the column whose highest value wins among the load's rows of one primary key,
 	// or whose lowest does with DedupAscending.
 	DedupSort      string `json:"dedup_sort,omitempty"`
 	DedupAscending bool   `json:"dedup_ascending,omitempty"`
-	// Version names the columns that tell one version of a row from another under SCD2.
+	// Version names the columns that tell one version of a row from another, under SCD2, Mirror and SkipUnchanged.
 	Version []string `json:"version,omitempty"`
+	// SkipUnchanged has an Upsert leave a row alone if the table has its key in the same version.
+	SkipUnchanged bool `json:"skip_unchanged,omitempty"`
 }
 
 // Validate reports a strategy that is unknown or lacks its key.
 func (s Spec) Validate() error {
+	if s.SkipUnchanged && s.Strategy != Mirror && (s.Strategy != Upsert || len(s.PrimaryKey) == 0) {
+		return fault.Configf("skip_unchanged is for an upsert with a primary_key; set that, or leave it out")
+	}
 	switch s.Strategy {
 	case SCD2:
+		return nil
+	case Mirror:
+		if len(s.MergeKey) > 0 || s.DedupSort != "" && len(s.PrimaryKey) == 0 {
+			return fault.Configf("a mirror compares rows by their primary_key, or else whole; leave out merge_key, and dedup_sort if there is no key")
+		}
 		return nil
 	case Upsert, InsertOnly, DeleteInsert:
 		if len(s.PrimaryKey)+len(s.MergeKey) == 0 {
@@ -53,13 +66,16 @@ func (s Spec) Validate() error {
 		}
 		return nil
 	}
-	return fault.Configf("strategy %q: use upsert, insert-only, delete-insert or scd2", s.Strategy)
+	return fault.Configf("strategy %q: use upsert, insert-only, delete-insert, scd2 or mirror", s.Strategy)
 }
 
 // Keys names the columns that must have a value in every row of the load.
 func (s Spec) Keys() []string {
 	return distinct(s.PrimaryKey, s.groupKey())
 }
+
+// compares reports that a row which matches by its key may be unchanged.
+func (s Spec) compares() bool { return len(s.Version) > 0 && (s.Strategy == Mirror || s.SkipUnchanged) }
 
 // groupKey is the merge key, where the strategy uses it.
 func (s Spec) groupKey() []string {
@@ -83,7 +99,7 @@ func distinct(lists ...[]string) []string {
 // Their types are the table's. It may be called more than once.
 type Source func(columns []string) iter.Seq2[arrow.RecordBatch, error]
 
-// Target shows the table's rows to a search.
+// Target shows the table's rows to a search. It may be called more than once.
 type Target func(Search) error
 
 // Search is what a merge needs to see of the table.
@@ -103,16 +119,20 @@ func Match(ctx context.Context, spec Spec, source Source, target Target, memory 
 	if err := spec.Validate(); err != nil {
 		return nil, err
 	}
+	if spec.Strategy == Mirror && len(spec.PrimaryKey) == 0 {
+		return matchMultiset(ctx, spec, source, target, memory)
+	}
 	m := newMatcher(spec, memory)
-	defer m.close()
-	if err := m.readSource(ctx, source); err != nil {
+	if err := m.run(ctx, source, target); err != nil {
 		return nil, err
 	}
-	if err := target(m.search()); err != nil {
-		return nil, err
-	}
-	if err := m.finish(ctx, source); err != nil {
-		return nil, err
+	// Whether one copy of a key stays would depend on which was seen first, so all of them make way for the load's row.
+	if twice := m.twice; twice != nil {
+		m = newMatcher(spec, memory)
+		m.neverSame = twice
+		if err := m.run(ctx, source, target); err != nil {
+			return nil, err
+		}
 	}
 	return m.decision, nil
 }

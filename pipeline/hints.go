@@ -31,6 +31,7 @@ const (
 	InsertOnly   = merge.InsertOnly
 	DeleteInsert = merge.DeleteInsert
 	SCD2         = merge.SCD2
+	Mirror       = merge.Mirror
 )
 
 // Append adds the rows to the table. It is the default.
@@ -38,6 +39,17 @@ func Append() Hint { return set("write_disposition", "append") }
 
 // Replace puts the rows in place of all that the table and its child tables hold. History and columns are kept.
 func Replace() Hint { return set("write_disposition", "replace") }
+
+// ReplaceWhere puts the rows in place of those that match a SQL condition, with their children. All of them must match it too.
+func ReplaceWhere(condition string) Hint {
+	return Hint{settings: config.Tree{"write_disposition": "replace", "replace_where": condition}}
+}
+
+// SkipUnchanged has an upsert leave alone the rows that the table has just as they are.
+func SkipUnchanged() Hint { return set("skip_unchanged", true) }
+
+// AllowEmpty lets a [Mirror] empty its table when files, or a function, give no rows.
+func AllowEmpty() Hint { return set("allow_empty", true) }
 
 // Merge matches the rows with the table's by [PrimaryKey] or [MergeKey].
 func Merge(strategy Strategy) Hint {

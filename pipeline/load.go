@@ -119,10 +119,14 @@ func (r *resourceRun) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = r.readWithCare(func(careful bool) error { return r.loadDirect(ctx, table, writer.Options{}, careful) })
-	if errors.Is(err, writer.ErrNeedsAllRows) {
-		r.startOver()
-		err = r.loadDirect(ctx, table, writer.Options{Refresh: true}, false)
+	err = r.readWithCare(func(careful bool) error {
+		return r.loadDirect(ctx, table, writer.Options{FromCursor: r.listsKeys()}, careful)
+	})
+	if again, ok := errors.AsType[*writer.NeedsAllRows](err); ok {
+		if r.startOver(); !again.Refresh {
+			r.summary.warn("all rows were read, since " + again.Reason)
+		}
+		err = r.loadDirect(ctx, table, writer.Options{Refresh: again.Refresh}, false)
 	}
 	if err == nil {
 		r.dropOneOffs()
@@ -151,6 +155,9 @@ func (r *resourceRun) startOver() {
 
 // finishRead follows a source's read, which ended with err.
 func finishRead(ctx context.Context, l *writer.Load, request *extract.Request, err error) error {
+	if err == nil && request.Keys != nil && !request.ListedKeys {
+		err = &writer.NeedsAllRows{Reason: "the source has not listed its keys"}
+	}
 	if err == nil {
 		err = l.Flush(ctx)
 	}
@@ -189,13 +196,17 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 }
 
 func (r *resourceRun) request(t *table, l *writer.Load, careful bool) *extract.Request {
-	return &extract.Request{
+	request := &extract.Request{
 		Env: r.envOf(t), Hints: l.Hints, Exports: t.Exported, Cursor: l.Cursor, Values: l.Values, Files: l.Files, LoadedFiles: l.LoadedFiles,
-		Forget: l.Forget, AtEnd: l.AtEnd, Careful: careful, AbsenceRemoves: l.AbsenceRemoves(),
+		Forget: l.Forget, AtEnd: l.AtEnd, Careful: careful, AbsenceRemoves: l.AbsenceRemoves(), Mirrors: l.Hints.Mirrors(),
 		Memory:   l.Memory().For(budget.Source),
 		Expect:   func(bytes int64) { r.totalBytes.Add(bytes) },
 		Progress: func(bytes int64) { r.bytes.Add(bytes) },
 	}
+	if l.Hints.Rules.FromCursor {
+		request.Keys = l.Keys
+	}
+	return request
 }
 
 func (r *resourceRun) loadStream(ctx context.Context) error {
@@ -227,7 +238,7 @@ func (r *resourceRun) loadStream(ctx context.Context) error {
 	}
 	if events, ok := r.reader.(eventReader); ok {
 		if o.Whole {
-			return fault.Configf("a channel is committed as it goes, so it cannot replace its table; append or merge")
+			return fault.Configf("a channel is committed as it goes, so it cannot replace or mirror its table; append or merge")
 		}
 		err := stream.Run(ctx, r.reader, o)
 		r.failedEvents = events.fail(err)

@@ -15,6 +15,7 @@ import (
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/extract"
+	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/taskfile"
 	"github.com/silt/silt/internal/load/writer"
 	"github.com/silt/silt/internal/store/connect"
@@ -137,7 +138,9 @@ func (r *splitRun) readParts(ctx context.Context, request *extract.Request, n *n
 func (r *splitRun) digest() string {
 	h, c, s := r.own.Hints, r.own.Hints.Cursor, r.env.Settings
 	var text bytes.Buffer
-	_, _ = fmt.Fprintln(&text, r.kind(), h.Table, h.Disposition, h.Merge, h.PartitionBy, h.ClusterBy, h.MaxNesting, h.Contract,
+	m := h.Merge
+	_, _ = fmt.Fprintln(&text, r.kind(), h.Table, h.Disposition,
+		fmt.Sprintf("{%v %v %v %v %v %v %v}", m.Strategy, m.PrimaryKey, m.MergeKey, m.HardDelete, m.DedupSort, m.DedupAscending, m.Version), h.PartitionBy, h.ClusterBy, h.MaxNesting, h.Contract,
 		c.Column, c.Initial, c.Lag, c.Missing, s.String("source_table"), s.Names("sql_exclude_columns"))
 	for _, name := range slices.Sorted(maps.Keys(h.Columns)) {
 		hint := h.Columns[name]
@@ -149,8 +152,9 @@ func (r *splitRun) digest() string {
 	if h.Direct || h.TableURL != "" {
 		_, _ = fmt.Fprintln(&text, h.Direct, h.TableURL)
 	}
-	if h.Rejects.On() {
-		_, _ = fmt.Fprintln(&text, h.Rejects)
+	// Tasks of an earlier release must keep their digest.
+	if h.Rejects.On() || h.Rules != (journal.MergeRules{}) {
+		_, _ = fmt.Fprintln(&text, h.Rejects, h.Rules)
 	}
 	return taskfile.Digest(text.Bytes())
 }

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -98,7 +99,7 @@ func (s *setup) replaces() (next, always bool) {
 	// Only the disposition is asked of these. The table's own hints report what is wrong.
 	now, _ := hints.Parse(s.current(), s.env.Resource, nil)
 	later, _ := hints.Parse(s.later.Over(), s.env.Resource, nil)
-	return now.Replaces(), later.Replaces()
+	return now.ReadsAll(), later.ReadsAll()
 }
 
 func (s *setup) kind() string {
@@ -106,6 +107,33 @@ func (s *setup) kind() string {
 		return string(direct.Kind())
 	}
 	return ""
+}
+
+// listsKeys reports a source that can give all of its keys beside the rows from a cursor on.
+func (s *setup) listsKeys() bool { return s.kind() == "sql_database" }
+
+// isTable reports a source in which no rows is a fact, and no sign that something has gone wrong.
+func (s *setup) isTable() bool {
+	return slices.Contains([]string{"sql_database", "delta", "iceberg"}, s.kind())
+}
+
+// checkHints refuses, or warns of, what only the source or the settings' spelling shows.
+func (s *setup) checkHints(h hints.Hints) error {
+	settings := s.env.Settings
+	switch {
+	case !h.Mirrors():
+	case settings.Has("sql_limit"):
+		return fault.Configf("%s: a mirror deletes the rows that it has not read; leave sql_limit out", settings.Place("sql_limit"))
+	case h.Cursor.Column != "" && !s.listsKeys():
+		return fault.Configf("%s: a mirror finds deleted rows in a list of all keys, which only a database gives; leave the cursor out, "+
+			"and all rows are read and compared", settings.Place("incremental_key"))
+	case h.Cursor.Initial != "":
+		s.env.Warn("initial_value was not used, since a mirror has all rows of its source")
+	}
+	if name := settings.String("table_name"); strings.ContainsAny(name, `/\`) {
+		s.env.Warn(fmt.Sprintf("the table name looks like a path, and became %s in the dataset; for a table at that very place, use --table-url (table_url)", h.Table))
+	}
+	return nil
 }
 
 // check reports what is wrong with the settings, before the first load.
@@ -252,7 +280,7 @@ func (s *setup) writerConfig(ctx context.Context, t *table) (writer.Config, erro
 		Target: load.Target{Resolve: connect.Resolver(s.project.Store)}, Pool: s.pool,
 		Hints:    func(schema *arrow.Schema) (hints.Hints, error) { return s.hintsOf(t, schema) },
 		Pipeline: s.project.Pipeline, Resource: s.env.Resource, Properties: s.project.Properties, AutoMaintain: s.project.AutoMaintain,
-		Progress: s.onRows,
+		Progress: s.onRows, EmptyIsTrue: s.isTable(),
 	}
 	var err error
 	if s.export != nil {
@@ -261,6 +289,9 @@ func (s *setup) writerConfig(ctx context.Context, t *table) (writer.Config, erro
 		}
 	}
 	if t.Hints, err = c.Hints(nil); err != nil {
+		return c, err
+	}
+	if err := s.checkHints(t.Hints); err != nil {
 		return c, err
 	}
 	if t.Hints.Native {

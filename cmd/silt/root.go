@@ -78,6 +78,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.catCommand(),
 		a.queryCommand(),
 		a.verifyCommand(),
+		a.diffCommand(),
 		a.completionCommand(),
 	)
 	return root

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -23,13 +24,22 @@ func crashSteps(r *rand.Rand) []laketest.Step {
 	for i := range steps {
 		steps[i].Rows = laketest.RandomOrders(r, 12, 4)
 	}
-	return steps
+	// Rows that differ only in their children must still be found once those have been committed.
+	again := slices.Concat(firstRows(), firstRows()[:3])
+	for i := 0; i < len(again); i += 2 {
+		again[i].Items = []laketest.Item{{N: int64(i), Tags: []string{"z"}}}
+	}
+	inRange := slices.DeleteFunc(laketest.RandomOrders(r, 12, 4), func(o laketest.Order) bool { return o.Group >= 2 })
+	return append(steps, laketest.Step{Disposition: "merge", Strategy: pipeline.Mirror, Rows: again},
+		laketest.Step{Disposition: "merge", Strategy: pipeline.Mirror, ByKey: true, Rows: again}, laketest.Step{Disposition: "replace", Groups: 2, Rows: inRange})
 }
+
+func firstRows() []laketest.Order { return laketest.RandomOrders(rand.New(rand.NewPCG(3, 3)), 12, 4) }
 
 // failEachRequest breaks one load at its first request, then at its second, and so on, and runs it again each time.
 // open returns the bucket as a new process would see it, with around on every request.
 func failEachRequest(t *testing.T, s laketest.Step, exists bool, f laketest.Failure, newBucket func() (open func(around interceptor) storage.Store)) {
-	first := laketest.Step{Disposition: "merge", Strategy: pipeline.Upsert, ByKey: true, Rows: laketest.RandomOrders(rand.New(rand.NewPCG(3, 3)), 12, 4)}
+	first := laketest.Step{Disposition: "merge", Strategy: pipeline.Upsert, ByKey: true, Rows: firstRows()}
 	if s.Strategy == pipeline.SCD2 {
 		first.Strategy = pipeline.SCD2
 	}

@@ -30,11 +30,15 @@ type (
 	GoneError = family.GoneError
 )
 
+// ErrLacksRows ends a mirror from a cursor, whose source has keys that neither the table nor the load has.
+var ErrLacksRows = merging.ErrLacksRows
+
 // The columns that mean something to a load.
 const (
 	DeletedColumn = staging.DeletedColumn
 	ValidFrom     = merging.ValidFrom
 	ValidTo       = merging.ValidTo
+	ValidToKey    = merging.ValidToKey
 	ChangeType    = export.ChangeType
 	ExtractedAt   = export.ExtractedAt
 	ExportedAt    = export.ExportedAt

@@ -28,6 +28,9 @@ func TestHistoriesAgreeWithTheModel(t *testing.T) {
 			var m laketest.Model
 			for range steps {
 				s := laketest.RandomStep(r, size, seed%4 == 3, slices.Concat(m.Live, m.Retired))
+				if seed%4 != 3 && r.IntN(2) == 0 {
+					s = laketest.RandomComparison(r, size, m.Live)
+				}
 				info, err := l.Run(t.Context(), pipeline.FromSlice("t", s.Rows, pipeline.PartitionBy(partition...)), s.Hints()...)
 				l.Must(err)
 				before, want := m.Texts(), m.Apply(s)

@@ -78,7 +78,7 @@ func (s reader) find(ctx context.Context, run *extract.Request) ([]file, error) 
 		}
 		if len(found) == 0 {
 			// An empty landing folder is normal. But a replace would empty the table over a typing mistake.
-			if !s.once || run.Replaces() || run.Exports || !isGlob(pattern) && path.Ext(pattern) != "" {
+			if needed := !s.once || run.Replaces() || run.Exports; needed && !run.Hints.AllowEmpty || !isGlob(pattern) && path.Ext(pattern) != "" {
 				return nil, fault.Configf("no file matches %s", connect.Redact(pattern))
 			}
 			run.Warn("no file matches " + connect.Redact(pattern))

@@ -17,6 +17,8 @@ var (
 	HeldRows = Purpose{1, 16}
 	// MergeKeys is the keys or digests that a merge or an undo compares.
 	MergeKeys = Purpose{1, 3}
+	// ChildSums is the digests of child rows, when rows are compared with their children.
+	ChildSums = Purpose{1, 4}
 	// KeySearch is the reading of a table's key columns.
 	KeySearch = Purpose{1, 8}
 	// Rereading is the reading of staged files, and of the files that a merge rewrites.

@@ -36,14 +36,21 @@ func (f *File) Append(p []byte) (Extent, error) {
 	return at, f.write(p)
 }
 
+func (f *File) create() error {
+	file, err := os.CreateTemp("", "silt-spill-")
+	if err != nil {
+		return diskError(err)
+	}
+	// Without a name, the file goes away however the process ends. Windows refuses this.
+	f.file, f.unlinked = file, os.Remove(file.Name()) == nil
+	return nil
+}
+
 func (f *File) write(p []byte) error {
 	if f.file == nil {
-		file, err := os.CreateTemp("", "silt-spill-")
-		if err != nil {
-			return diskError(err)
+		if err := f.create(); err != nil {
+			return err
 		}
-		// Without a name, the file goes away however the process ends. Windows refuses this.
-		f.file, f.unlinked = file, os.Remove(file.Name()) == nil
 	}
 	n, err := f.file.Write(p)
 	f.size += int64(n)

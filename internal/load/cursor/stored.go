@@ -74,3 +74,8 @@ func (v *Values) All() (map[string]json.RawMessage, bool) {
 	defer v.lock.Unlock()
 	return maps.Clone(v.entries), v.changed
 }
+
+// SamePlace reports that two cursors have one value on one column.
+func (s Stored) SamePlace(other Stored) bool {
+	return s.Column == other.Column && s.Last != nil && other.Last != nil && *s.Last == *other.Last
+}

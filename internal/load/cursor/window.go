@@ -3,6 +3,7 @@ package cursor
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/big"
@@ -16,6 +17,8 @@ import (
 	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/delta/scan"
+	"github.com/silt/silt/txlog"
 )
 
 // Window is the cursor values that a load wants. Each bound is an array of one value, or nil.
@@ -162,4 +165,30 @@ func (t *Tracker) WindowAs(typ arrow.DataType) (Window, error) {
 		}
 	}
 	return w, err
+}
+
+// CountOutside counts the rows of a table that lie outside the window.
+func (t *Tracker) CountOutside(ctx context.Context, snap *txlog.Snapshot, table scan.Table) (count int64, err error) {
+	at := columns.Index(snap.Metadata().Schema, t.opts.Column)
+	if at < 0 {
+		return 0, fault.Schemaf("the table has no column %q", t.opts.Column)
+	}
+	w, err := t.Window(snap.Metadata().Schema.Field(at).Type)
+	if err != nil {
+		return 0, err
+	}
+	var key []byte
+	from, to := keyOf(w.From), keyOf(w.To)
+	for b, err := range table.Scan(ctx, snap, scan.Options{Columns: []string{t.opts.Column}}) {
+		if err != nil {
+			return 0, err
+		}
+		for row, values := 0, b.Column(0); row < values.Len(); row++ {
+			key = columns.AppendKey(key[:0], values, row)
+			if values.IsNull(row) || bytes.Compare(key, from) < 0 || to != nil && bytes.Compare(key, to) >= 0 {
+				count++
+			}
+		}
+	}
+	return count, nil
 }

@@ -14,11 +14,9 @@ import (
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
-	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/load/merging"
 	"github.com/silt/silt/internal/load/staging"
 	"github.com/silt/silt/merge"
-	"github.com/silt/silt/txlog"
 )
 
 // The columns that an export adds. The load brings ExtractedAt itself.
@@ -35,12 +33,10 @@ var markColumns = arrow.NewSchema([]arrow.Field{
 	{Name: ExportedAt, Type: cast.TimestampType, Nullable: true},
 }, nil)
 
-// decision is three merges. The first leaves one row for each key, and the others number only those rows.
+// decision is two merges. The first finds what has changed, and the second numbers only the rows that the first has kept.
 type decision struct {
-	// byKey matches the rows that are not marked as deleted, and byContent finds those of them that are unchanged.
-	byKey, byContent *merge.Decision
-	// returning matches the rows that are marked as deleted.
-	returning *merge.Decision
+	// changes matches the rows that are not marked as deleted, and returning those that are. That is nil for a first export.
+	changes, returning *merge.Decision
 
 	source     *staging.Reader
 	hardDelete string
@@ -79,39 +75,17 @@ func match(ctx context.Context, m *merging.Merge, t *merging.Table) error {
 	if err != nil {
 		return err
 	}
-	marked := func(deleted bool) merging.RowFilter {
-		return merging.RowFilter{Column: ChangeType, Picks: func(values arrow.Array, row int) bool {
-			return (values.(*array.String).Value(row) == changeDelete) == deleted
-		}}
-	}
-	all := merging.Fitted(ctx, t.Staged, meta, spec.PrimaryKey)
-	// Absent keys can be anywhere, so a whole export depends on every file.
-	if whole && !t.Clear {
-		if err := readAllFiles(ctx, t); err != nil {
-			return err
-		}
-	}
 	d := &decision{source: t.Staged, hardDelete: spec.HardDelete}
-	byKey := merge.Spec{Strategy: merge.Upsert, PrimaryKey: spec.PrimaryKey, DedupSort: spec.DedupSort, DedupAscending: spec.DedupAscending}
-	if d.byKey, err = m.MatchKeys(ctx, t, meta, byKey, all, marked(false)); err != nil {
+	changes := merge.Spec{Strategy: merge.Upsert, SkipUnchanged: true, PrimaryKey: spec.PrimaryKey, DedupSort: spec.DedupSort, DedupAscending: spec.DedupAscending}
+	if whole {
+		changes.Strategy = merge.Mirror
+	}
+	d.changes, err = m.Compare(ctx, t, meta, Comparison(changes, spec.HardDelete))
+	if t.Decision = d; err != nil || t.Clear {
 		return err
 	}
-	t.Decision = d
-	if t.Clear {
-		return nil
-	}
-	winners := func(names []string) staging.Batches { return withoutSkipped(all(names), d.byKey) }
-	byContent := merge.Spec{Strategy: merge.SCD2, HardDelete: spec.HardDelete}
-	for _, f := range meta.Schema.Fields() {
-		if !slices.Contains([]string{ChangeType, ExtractedAt, ExportedAt}, f.Name) && !deltaschema.IsComputed(f) {
-			byContent.Version = append(byContent.Version, f.Name)
-		}
-	}
-	if !whole {
-		byContent.MergeKey = spec.PrimaryKey
-	}
-	if d.byContent, err = m.MatchKeys(ctx, t, meta, byContent, winners, marked(false)); err != nil {
-		return err
+	winners := func(names []string) staging.Batches {
+		return withoutSkipped(merging.Fitted(ctx, t.Staged, meta, spec.PrimaryKey)(names), d.changes)
 	}
 	returning := merge.Spec{Strategy: merge.Upsert, PrimaryKey: spec.PrimaryKey, HardDelete: spec.HardDelete}
 	if d.returning, err = m.MatchKeys(ctx, t, meta, returning, winners, marked(true)); err != nil {
@@ -120,15 +94,15 @@ func match(ctx context.Context, m *merging.Merge, t *merging.Table) error {
 	return m.SparePresent(ctx, t, meta, marked(false))
 }
 
-func readAllFiles(ctx context.Context, t *merging.Table) error {
-	t.Tx.Reads = func(txlog.File) bool { return true }
-	for f, err := range t.Snap.Files(ctx) {
-		if err != nil {
-			return err
-		}
-		t.Live = append(t.Live, f)
-	}
-	return nil
+func marked(deleted bool) merging.RowFilter {
+	return merging.RowFilter{Column: ChangeType, Picks: func(values arrow.Array, row int) bool {
+		return (values.(*array.String).Value(row) == changeDelete) == deleted
+	}}
+}
+
+// Comparison says how an export's table is compared with its source. A row that hardDelete marks is a change.
+func Comparison(spec merge.Spec, hardDelete string) merging.Comparison {
+	return merging.Comparison{Spec: spec, Rows: marked(false), Ignore: []string{ChangeType, ExtractedAt, ExportedAt}, Changed: hardDelete}
 }
 
 func withoutSkipped(source staging.Batches, d *merge.Decision) staging.Batches {
@@ -142,31 +116,31 @@ func withoutSkipped(source staging.Batches, d *merge.Decision) staging.Batches {
 
 // Hits gives as Updated the rows that a row of the load replaces, and as Deleted those whose key the source lacks.
 func (d *decision) Hits(file int) (merge.Hits, bool) {
-	of := func(decision *merge.Decision) *roaring64.Bitmap {
-		if decision != nil {
-			if h, ok := decision.Hits(file); ok {
-				return h.Updated
+	h := merge.Hits{Updated: roaring64.New(), Deleted: roaring64.New()}
+	for _, decision := range []*merge.Decision{d.changes, d.returning} {
+		if decision == nil {
+			continue
+		}
+		if part, ok := decision.Hits(file); ok {
+			h.Updated.Or(part.Updated)
+			if decision == d.changes {
+				h.Deleted.Or(part.Deleted)
 			}
 		}
-		return roaring64.New()
 	}
-	changed, keyed := of(d.byContent), of(d.byKey)
-	h := merge.Hits{Updated: roaring64.Or(roaring64.And(changed, keyed), of(d.returning)), Deleted: roaring64.AndNot(changed, keyed)}
 	return h, !h.Updated.IsEmpty() || !h.Deleted.IsEmpty()
 }
 
-// change says how the load's row, which is the nth that byKey kept, is exported. It is "" for a row that is not.
+// change says how the load's row, which is the nth that changes kept, is exported. It is "" for a row that is not.
 func (d *decision) change(row, nth int64, deleted bool) (kind string, replaces bool) {
-	live := d.byKey.Fate(row) == merge.Update
+	live := d.changes.Fate(row) == merge.Update
 	switch {
 	case deleted && live:
 		return changeDelete, true
 	case deleted:
 		return "", false
-	case d.byContent == nil:
+	case d.returning == nil:
 		return "read", false
-	case d.byContent.Fate(nth) == merge.Skip:
-		return "", false
 	case live:
 		return "update", true
 	}
@@ -184,7 +158,7 @@ func (d *decision) Arrivals(ctx context.Context, visit func(merging.Arrival) err
 		kinds := array.NewStringBuilder(memory.DefaultAllocator)
 		deletes := columns.Named(b, d.hardDelete)
 		for row := range b.NumRows() {
-			if d.byKey.Fate(first+row) == merge.Skip {
+			if d.changes.Fate(first+row) == merge.Skip {
 				continue
 			}
 			kind, replaces := d.change(first+row, nth, deletes != nil && columns.Marked(deletes, int(row)))

@@ -63,8 +63,8 @@ type Request struct {
 // Merges reports that the rows are merged.
 func (r *Request) Merges() bool { return r.Hints.Disposition == journal.Merge }
 
-// Replaces reports that the table will hold only this load, so that the source must give all of its rows.
-func (r *Request) Replaces() bool { return r.Hints.Replaces() }
+// Replaces reports that the table will hold only what is read now, so that the source must give all of its rows.
+func (r *Request) Replaces() bool { return r.Hints.ReadsAll() }
 
 // Public returns the settings in the form that a source.Splitter takes.
 func (r *Request) Public() source.Settings {
@@ -117,7 +117,7 @@ func (s *sink) do(call func() error) error {
 
 func (s *sink) refuse(what string) error {
 	return s.do(func() error {
-		return fault.Configf("the source of %s %s, so it cannot be cut into tasks; run it instead", s.request.Resource, what)
+		return fault.Configf("the source of %s %s, so it can be run, but neither cut into tasks nor compared", s.request.Resource, what)
 	})
 }
 

@@ -36,6 +36,7 @@ type Hints struct {
 	Refresh     bool
 	// Merge holds the keys under every disposition. Its Strategy is empty unless the resource is merged.
 	Merge       merge.Spec
+	Rules       journal.MergeRules
 	PartitionBy []partition.Spec
 	ClusterBy   []string
 	Columns     map[string]normalize.Hint
@@ -167,43 +168,6 @@ func appendNew(names []string, name string) []string {
 	return append(names, name)
 }
 
-func (p *parser) readDisposition() {
-	d := p.Expand("write_disposition", "disposition")
-	d.Only("disposition", "strategy", "row_version_column_name")
-	strategies := []string{string(merge.Upsert), string(merge.InsertOnly), string(merge.DeleteInsert), string(merge.SCD2)}
-	strategy := cmp.Or(p.Choice("strategy", strategies...), d.Choice("strategy", strategies...))
-	p.Disposition = journal.Disposition(d.Choice("disposition", "append", "replace", "merge"))
-	switch {
-	case p.Disposition == "" && strategy != "":
-		p.Disposition = journal.Merge
-	case p.Disposition == "":
-		p.Disposition = journal.Append
-	}
-	if p.Disposition == journal.Merge {
-		p.Merge.Strategy = merge.Strategy(cmp.Or(strategy, string(merge.Upsert)))
-	}
-	if version := d.String("row_version_column_name"); version != "" {
-		p.Merge.Version = []string{p.column(version)}
-	}
-	if p.Has("hard_delete") {
-		p.Merge.HardDelete = p.column(p.String("hard_delete"))
-	}
-	if text := strings.TrimSpace(p.String("dedup_sort")); text != "" {
-		name, order := text, "desc"
-		if at := strings.LastIndexAny(text, " :="); at > 0 && slices.Contains([]string{"asc", "desc"}, strings.ToLower(text[at+1:])) {
-			name, order = text[:at], strings.ToLower(text[at+1:])
-		}
-		p.Merge.DedupSort, p.Merge.DedupAscending = p.column(name), order == "asc"
-	}
-	// A merged resource stays one under --refresh, so that its keys are unique and its deletes honoured.
-	if p.Refresh && p.Disposition == journal.Append {
-		p.Disposition = journal.Replace
-	}
-}
-
-// Replaces reports that the load takes the place of all rows, and so reads its whole source.
-func (h Hints) Replaces() bool { return h.Refresh || h.Disposition == journal.Replace }
-
 func (p *parser) readContract() {
 	modes := []string{"evolve", "freeze", "discard_row", "discard_value"}
 	contract := p.Expand("schema_contract", "all")
@@ -234,7 +198,11 @@ func (p *parser) readCursor() {
 	}
 	switch {
 	case p.Disposition != journal.Merge:
-	case p.Merge.Strategy == merge.SCD2 || len(p.Merge.Keys()) > len(p.Merge.PrimaryKey):
+	case p.Mirrors() && p.Cursor.Start+p.Cursor.End != "":
+		p.Fail("strategy", "a mirror deletes the rows that it has not read, so it cannot load an interval; leave that out, or use replace_where")
+	case p.Mirrors() && len(p.Merge.PrimaryKey) == 0:
+		p.Fail("incremental_key", "a mirror finds deleted rows by their key; set primary_key, or leave the cursor out")
+	case p.Mirrors() || p.Merge.Strategy == merge.SCD2 || len(p.Merge.Keys()) > len(p.Merge.PrimaryKey):
 		p.Cursor.Ties = cursor.Never
 	default:
 		p.Cursor.Ties = cursor.ByContent

@@ -43,5 +43,5 @@ func (p *parser) readRejects() {
 // AbsenceRemoves reports that a stored row can go because the load lacks it.
 func (h Hints) AbsenceRemoves() bool {
 	grouped := len(h.Merge.MergeKey) > 0 && h.Merge.Strategy != merge.InsertOnly
-	return h.Replaces() || h.Disposition == journal.Merge && (h.Merge.Strategy == merge.SCD2 || grouped)
+	return h.Replaces() || h.Disposition == journal.Merge && (h.Merge.Strategy == merge.SCD2 || h.Mirrors() || grouped)
 }

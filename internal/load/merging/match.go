@@ -22,15 +22,9 @@ import (
 	"github.com/silt/silt/txlog"
 )
 
-// The columns of a table that is merged with scd2.
-const (
-	ValidFrom = "_dlt_valid_from"
-	ValidTo   = "_dlt_valid_to"
-)
-
 // Match decides, from the root down, which rows come and go.
 func (m *Merge) Match(ctx context.Context) error {
-	if m.Record.Tables[0].Rows == 0 {
+	if m.Record.Tables[0].Rows == 0 && m.Record.Merge.Strategy != merge.Mirror && m.Record.Rules.Where == "" {
 		return nil
 	}
 	for _, t := range m.Tables {
@@ -69,10 +63,22 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 	if err != nil {
 		return err
 	}
+	switch {
+	case m.Record.Rules.Where != "":
+		return m.matchWhere(ctx, t, meta)
+	case m.Record.Rules.FromCursor:
+		return m.mirrorFromCursor(ctx, t, meta)
+	case m.compares():
+		m.rootMatch, err = m.Compare(ctx, t, meta, Comparison{Spec: spec})
+		if t.Decision = (keyDecision{m, t, m.rootMatch}); err != nil {
+			return err
+		}
+		return m.SparePresent(ctx, t, meta, RowFilter{})
+	}
 	if m.scd2() && len(spec.Version) == 0 {
 		spec.Version = []string{normalize.ColumnID}
 		if columns.Index(t.Staged.Columns, normalize.ColumnID) < 0 {
-			spec.Version = slices.DeleteFunc(contentColumns(meta.Schema, t.Staged.Columns), func(name string) bool {
+			spec.Version = slices.DeleteFunc(m.contentColumns(meta.Schema, t.Staged.Columns), func(name string) bool {
 				return name == normalize.ColumnID || normalize.IsFileMetadata(name)
 			})
 		}
@@ -84,12 +90,13 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 	return m.SparePresent(ctx, t, meta, m.currentRows(meta))
 }
 
-// contentColumns names the columns that make two rows the same or different.
-func contentColumns(table, staged *arrow.Schema) []string {
+// contentColumns names the columns that make two rows the same or different. staged may be nil.
+func (m *Merge) contentColumns(table, staged *arrow.Schema) []string {
+	from, to := m.validityColumns()
 	var names []string
 	for _, f := range table.Fields() {
-		computed := deltaschema.IsComputed(f) && columns.Index(staged, f.Name) < 0
-		if !computed && !slices.Contains([]string{normalize.ColumnLoadID, ValidFrom, ValidTo}, f.Name) {
+		computed := deltaschema.IsComputed(f) && (staged == nil || columns.Index(staged, f.Name) < 0)
+		if !computed && !slices.Contains([]string{normalize.ColumnLoadID, from, to}, f.Name) {
 			names = append(names, f.Name)
 		}
 	}
@@ -163,30 +170,22 @@ type RowFilter struct {
 	Picks  func(values arrow.Array, row int) bool
 }
 
-// currentRows leaves out the versions that scd2 has retired.
-func (m *Merge) currentRows(meta txlog.Metadata) RowFilter {
-	if !m.scd2() || columns.Index(meta.Schema, ValidTo) < 0 {
-		return RowFilter{}
-	}
-	return RowFilter{ValidTo, arrow.Array.IsNull}
-}
-
 // MatchKeys matches source against those rows of t that filter picks.
 func (m *Merge) MatchKeys(
 	ctx context.Context, t *Table, meta txlog.Metadata, spec merge.Spec, source merge.Source, filter RowFilter,
 ) (*merge.Decision, error) {
-	return merge.Match(ctx, spec, source, m.target(ctx, t, meta, filter), m.Memory.For(budget.MergeKeys).Bytes())
+	return merge.Match(ctx, spec, source, m.target(ctx, t, meta, filter, nil), m.Memory.For(budget.MergeKeys).Bytes())
 }
 
-// target shows a merge the key columns of the files that its keys do not rule out.
-func (m *Merge) target(ctx context.Context, t *Table, meta txlog.Metadata, filter RowFilter) merge.Target {
+// target shows a merge the key columns of the files that its keys do not rule out. children may be nil.
+func (m *Merge) target(ctx context.Context, t *Table, meta txlog.Metadata, filter RowFilter, children *childSums) merge.Target {
 	return func(search merge.Search) error {
 		if t.Snap == nil || t.Clear {
 			return nil
 		}
 		reader := m.ReaderOf(t.Member, meta)
 		mayMatch := func(f txlog.File) bool { return search.MayMatch(reader.Bounds(f).Range) }
-		// An export matches several times. Its first search is the widest, and numbers the files for all.
+		// A table may be matched several times. Its first search is the widest, and numbers the files for all.
 		if t.Tx.Reads == nil {
 			t.Tx.Reads = mayMatch
 			for f, err := range t.Snap.Files(ctx) {
@@ -199,10 +198,10 @@ func (m *Merge) target(ctx context.Context, t *Table, meta txlog.Metadata, filte
 			}
 		}
 		options := scan.FileOptions{
-			KeepDeleted: true, Columns: slices.Clone(search.Columns),
+			KeepDeleted: true, Columns: storedColumns(meta.Schema, search.Columns, children != nil),
 			RowGroup: func(_, _ int64, b scan.Bounds) bool { return search.MayMatch(b.Range) },
 		}
-		if filter.Picks != nil {
+		if filter.Picks != nil && !slices.Contains(options.Columns, filter.Column) {
 			options.Columns = append(options.Columns, filter.Column)
 		}
 		const mostFiles = 8
@@ -226,6 +225,9 @@ func (m *Merge) target(ctx context.Context, t *Table, meta txlog.Metadata, filte
 					if filter.Picks != nil {
 						values := columns.Named(b, filter.Column)
 						rows = slices.DeleteFunc(rows, func(row int32) bool { return !filter.Picks(values, int(row)) })
+					}
+					if b.RecordBatch, err = children.attach(b.RecordBatch, -1); err != nil {
+						return err
 					}
 					if err := search.Visit(i, b.First, b.RecordBatch, rows); err != nil {
 						return err

@@ -10,6 +10,7 @@ import (
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/load/plan"
+	"github.com/silt/silt/internal/sql/expr"
 	"github.com/silt/silt/merge"
 	"github.com/silt/silt/txlog"
 )
@@ -19,8 +20,10 @@ type Merge struct {
 	*plan.Plan
 	// Tables are the plan's, in its order, without the rejects.
 	Tables []*Table
-	// rootMatch is nil until Match has matched the root.
+	// rootMatch is nil until Match has matched the root by its keys.
 	rootMatch *merge.Decision
+	// where is nil unless the record has one.
+	where *expr.Expr
 }
 
 // Table is one table of a merge.
@@ -68,26 +71,12 @@ func New(from *plan.Plan) *Merge {
 		t := &Table{Table: planned, parent: byPlan[planned.Parent]}
 		t.Decision = keyDecision{merge: m, table: t}
 		if m.scd2() && t.Member == m.Root {
-			t.Marks = validity(m.Record.Started)
+			t.Marks = m.validity()
 		}
 		byPlan[planned] = t
 		m.Tables = append(m.Tables, t)
 	}
 	return m
-}
-
-// validity returns the marks of scd2 for a load that began at the given time.
-func validity(at time.Time) *Marks {
-	return &Marks{
-		Columns: arrow.NewSchema([]arrow.Field{
-			{Name: ValidFrom, Type: cast.TimestampType, Nullable: true},
-			{Name: ValidTo, Type: cast.TimestampType, Nullable: true},
-		}, nil),
-		Arriving: func(b arrow.RecordBatch, table *arrow.Schema) arrow.RecordBatch {
-			return Stamp(b, table, ValidFrom, at)
-		},
-		Leaving: func(b arrow.RecordBatch, table *arrow.Schema) arrow.RecordBatch { return Stamp(b, table, ValidTo, at) },
-	}
 }
 
 // Stamp sets one of the table's columns to a time.
@@ -98,4 +87,21 @@ func Stamp(b arrow.RecordBatch, table *arrow.Schema, name string, at time.Time) 
 		t = cast.TimestampType
 	}
 	return columns.With(b, field, columns.Repeat(columns.Of(t, []int64{at.UnixMicro()}), int(b.NumRows())))
+}
+
+// withHits is a Decision with other rows that leave.
+type withHits struct {
+	Decision
+	hits map[int]merge.Hits
+}
+
+func (d withHits) set(file int, h merge.Hits) {
+	if !h.Updated.IsEmpty() || !h.Deleted.IsEmpty() {
+		d.hits[file] = h
+	}
+}
+
+func (d withHits) Hits(file int) (merge.Hits, bool) {
+	h, ok := d.hits[file]
+	return h, ok
 }

@@ -26,7 +26,7 @@ func (m *Merge) SparePresent(ctx context.Context, t *Table, meta txlog.Metadata,
 	if err != nil {
 		return err
 	}
-	d := sparing{t.Decision, map[int]merge.Hits{}}
+	d := withHits{t.Decision, map[int]merge.Hits{}}
 	for file := range t.Live {
 		h, ok := t.Decision.Hits(file)
 		if !ok {
@@ -38,9 +38,7 @@ func (m *Merge) SparePresent(ctx context.Context, t *Table, meta txlog.Metadata,
 				"mend the row, or set primary_key")
 		}
 		spared.AndNot(replaced)
-		if h = (merge.Hits{Updated: roaring64.AndNot(h.Updated, spared), Deleted: roaring64.AndNot(h.Deleted, spared)}); !h.Updated.IsEmpty() || !h.Deleted.IsEmpty() {
-			d.hits[file] = h
-		}
+		d.set(file, merge.Hits{Updated: roaring64.AndNot(h.Updated, spared), Deleted: roaring64.AndNot(h.Deleted, spared)})
 	}
 	t.Decision = d
 	return nil
@@ -51,15 +49,4 @@ func allHits(d *merge.Decision, file int) *roaring64.Bitmap {
 		return roaring64.Or(h.Updated, h.Deleted)
 	}
 	return roaring64.New()
-}
-
-// sparing is a Decision with fewer rows that leave.
-type sparing struct {
-	Decision
-	hits map[int]merge.Hits
-}
-
-func (d sparing) Hits(file int) (merge.Hits, bool) {
-	h, ok := d.hits[file]
-	return h, ok
 }

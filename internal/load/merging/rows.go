@@ -77,7 +77,9 @@ func (m *Merge) withInsertedRoots(ctx context.Context, t *Table, names []string)
 
 	return MapBatches(t.Staged.Read(ctx, names), func(b arrow.RecordBatch) (arrow.RecordBatch, error) {
 		roots := columns.Values[int64](columns.Named(b, staging.RootRowColumn))
-		rows := slices.DeleteFunc(columns.Sequence(len(roots)), func(row int32) bool { return m.rootMatch.Fate(roots[row]) == merge.Skip })
+		rows := slices.DeleteFunc(columns.Sequence(len(roots)), func(row int32) bool {
+			return m.rootMatch != nil && m.rootMatch.Fate(roots[row]) == merge.Skip
+		})
 		return columns.Select(columns.Without(b, staging.RootRowColumn), rows), nil
 	})
 }

@@ -18,6 +18,9 @@ import (
 // but for their load id. Such a merge rewrites nothing.
 func (m *Merge) sameRows(ctx context.Context) (bool, error) {
 	root := m.Tables[0]
+	if m.rootMatch == nil || m.compares() {
+		return false, nil
+	}
 	inserts, updates := m.rootMatch.Counts()
 	if m.Partial || m.scd2() || root.Clear || inserts+updates != root.leavingCount() {
 		return false, nil
@@ -40,7 +43,7 @@ func (m *Merge) sameRowsIn(ctx context.Context, t *Table) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	names := contentColumns(meta.Schema, t.Staged.Columns)
+	names := m.contentColumns(meta.Schema, t.Staged.Columns)
 	// Ids can be random. They matter only where children point at them.
 	if len(m.Tables) == 1 {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == normalize.ColumnID })

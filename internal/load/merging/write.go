@@ -35,6 +35,9 @@ func (m *Merge) Write(ctx context.Context, t *Table) error {
 	spec := m.Record.Merge
 	t.Tx.Operation = "MERGE"
 	t.Tx.Parameters = map[string]string{"strategy": string(spec.Strategy), "keys": plan.JSONList(spec.Keys())}
+	if where := m.Record.Rules.Where; where != "" {
+		t.Tx.Operation, t.Tx.Parameters = "WRITE", map[string]string{"mode": "Overwrite", "predicate": plan.JSONList([]string{where})}
+	}
 	for _, name := range []string{plan.MetricInserted, plan.MetricUpdated, plan.MetricDeleted, plan.MetricCopied} {
 		t.Tx.Metrics[name] = 0
 	}
@@ -108,6 +111,11 @@ func (w *writer) insert(ctx context.Context, a Arrival, kept *keptValues) error 
 	}
 	if b, err = w.files.Shaper.Shape(b, identities); err != nil {
 		return err
+	}
+	if w.where != nil && w.t.Member == w.Root {
+		if err := w.checkInside(b); err != nil {
+			return err
+		}
 	}
 	w.t.Tx.Metrics[plan.MetricUpdated] += int64(len(a.Updates)) - a.Deletes
 	w.t.Tx.Metrics[plan.MetricDeleted] += a.Deletes

@@ -170,6 +170,14 @@ func (rs *Results) Rows() (rows int64) {
 	return rows
 }
 
+// Read counts the root rows that the tasks have read.
+func (rs *Results) Read() (rows int64) {
+	for _, r := range rs.All {
+		rows += r.Staged.Read
+	}
+	return rows
+}
+
 // Report adds up the tasks' reports.
 func (rs *Results) Report() Report {
 	const mostWarnings = 40

@@ -43,6 +43,8 @@ type Plan struct {
 	Disposition journal.Disposition `json:"disposition"`
 	Refresh     bool                `json:"refresh,omitempty"`
 	Merge       merge.Spec          `json:"merge,omitzero"`
+	Rules       journal.MergeRules  `json:"rules,omitzero"`
+	AllowEmpty  bool                `json:"allow_empty,omitempty"`
 	ClusterBy   []string            `json:"cluster_by,omitempty"`
 	Rejects     rejects.Policy      `json:"rejects,omitzero"`
 
@@ -102,6 +104,8 @@ type Staged struct {
 	Highest     *string      `json:"highest,omitempty"`
 	HighestType string       `json:"highest_type,omitempty"`
 	Ties        cursor.Tally `json:"ties,omitempty"`
+	// Read counts the root rows before any was left out.
+	Read int64 `json:"read,omitempty"`
 	// Files has more source files to remember, and Unloaded those of the plan that are not to be.
 	Files    journal.FileSet `json:"files,omitempty"`
 	Unloaded journal.FileSet `json:"unloaded,omitempty"`

@@ -23,10 +23,6 @@ import (
 	"github.com/silt/silt/storage"
 )
 
-// ErrNeedsAllRows ends an export that has read only what is new, and has found that its source's schema has changed.
-// It has changed nothing, and must be run again with Options.Refresh.
-var ErrNeedsAllRows = errors.New("the source's schema has changed")
-
 // shapeProperty holds a digest of the settings that the table's rows were exported with.
 const shapeProperty = "silt.export.settings"
 
@@ -89,7 +85,7 @@ func (l *Load) finishExport() error {
 	whole := l.Cursor == nil && len(values) == 0
 	changed := !l.Hints.Refresh && l.schemaChanged(l.tables.Snapshot().Metadata().Schema, whole)
 	if changed && !whole {
-		return ErrNeedsAllRows
+		return &NeedsAllRows{Reason: "the source's schema has changed", Refresh: true}
 	}
 	l.tables.Export(changed, whole)
 	return nil

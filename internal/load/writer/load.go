@@ -3,12 +3,14 @@ package writer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/budget"
+	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/maintain"
 	"github.com/silt/silt/internal/dlt/normalize"
@@ -16,6 +18,7 @@ import (
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/hints"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/merge"
 )
 
 // Load is a load in progress.
@@ -44,11 +47,16 @@ type Load struct {
 	// loaded is what earlier loads have taken, and unloaded what a task has found that its plan must not remember.
 	loaded, unloaded journal.FileSet
 
-	normalizer  *normalize.Normalizer
+	normalizer *normalize.Normalizer
+	// keys takes the keys that a mirror's source lists, and is nil until it does.
+	keys        *normalize.Normalizer
+	keysFlushed bool
 	flushed     bool
 	report      normalize.Report
 	rows, bytes atomic.Int64
-	bad         badRows
+	// read counts the root rows before any was left out.
+	read int64
+	bad  badRows
 	// atEnd is called once all rows are staged. writeErr is the error of staging them, as against reading them.
 	atEnd    []func() error
 	writeErr error
@@ -80,11 +88,17 @@ func (w *Writer) newLoad(ctx context.Context, o Options) (*Load, error) {
 
 func (l *Load) readHints(table *arrow.Schema) (err error) {
 	l.Hints, err = l.Config.Hints(table)
+	if l.options.compares {
+		l.Hints = compareWhole(l.Hints)
+	}
 	if l.options.Refresh {
 		l.Hints.Refresh, l.Hints.Cursor.Whole = true, true
 	}
 	if l.options.Append {
-		l.Hints.Disposition = journal.Append
+		l.Hints.Disposition, l.Hints.Rules = journal.Append, journal.MergeRules{}
+	}
+	if l.Hints.Mirrors() {
+		l.Hints.Cursor.Whole, l.Hints.Cursor.Initial = l.Hints.Cursor.Whole || !l.options.FromCursor, ""
 	}
 	return err
 }
@@ -115,13 +129,23 @@ func (l *Load) openTables(ctx context.Context) error {
 // start spells the hints' column names as the table has them, and refuses a load that the table cannot take.
 func (l *Load) start(ctx context.Context, tables *load.Load) error {
 	l.out, l.tables = tables, tables
-	if snap := tables.Snapshot(); snap != nil && !l.Hints.Refresh && l.Export == nil {
+	if snap := tables.Snapshot(); snap != nil && !l.Hints.Refresh && (l.Export == nil || l.options.compares) {
 		if err := l.readHints(snap.Metadata().Schema); err != nil {
 			return err
 		}
 	}
+	if err := l.checkValidity(); err != nil {
+		return err
+	}
+	l.Hints.Rules.FromCursor = l.Hints.Mirrors() && !l.Hints.ReadsAll() && l.hasCursor()
+	if l.Hints.Mirrors() && !l.Hints.Rules.FromCursor {
+		l.Hints.Cursor.Whole = true
+	}
+	if l.Hints.Rules.Where != "" {
+		l.Hints.Rules.Since = tables.Root.Version()
+	}
 	var set map[string]string
-	if l.Export != nil {
+	if l.Export != nil && !l.options.compares {
 		set = l.startExport(ctx)
 	}
 	o := l.loadOptions()
@@ -132,8 +156,12 @@ func (l *Load) start(ctx context.Context, tables *load.Load) error {
 func (l *Load) loadOptions() load.Options {
 	h := l.Hints
 	o := load.Options{
-		LoadID: l.ID, Disposition: h.Disposition, Refresh: h.Refresh, Truncate: l.options.Truncate, Merge: h.Merge,
+		LoadID: l.ID, Disposition: h.Disposition, Refresh: h.Refresh, Truncate: l.options.Truncate, Merge: h.Merge, Rules: h.Rules,
 		PartitionBy: h.PartitionBy, ClusterBy: h.ClusterBy, Properties: l.Properties, Key: h.LoadKey,
+	}
+	// Like a merge, it must be able to choose the rows that leave again.
+	if h.Rules.Where != "" {
+		o.Disposition, o.Merge = journal.Merge, merge.Spec{}
 	}
 	if l.Listed {
 		o.Pipeline = l.Pipeline
@@ -172,11 +200,17 @@ func (l *Load) startRows(ctx context.Context, pins normalize.Pins, write func(co
 }
 
 func (l *Load) write(ctx context.Context, chunk normalize.Chunk) error {
+	if chunk.Root != nil {
+		l.read += chunk.Root.NumRows()
+	}
 	chunk, err := l.filter(ctx, chunk)
 	if err == nil && l.Hints.Rejects.On() {
 		chunk, err = l.setAside(ctx, chunk)
 	}
 	if err != nil || chunk.Root == nil {
+		return err
+	}
+	if err := l.checkOwnValidity(chunk.Root); err != nil {
 		return err
 	}
 	l.rows.Add(chunk.Root.NumRows())
@@ -219,6 +253,12 @@ func (l *Load) Flush(ctx context.Context) error {
 			}
 		}
 	}
+	if l.keys != nil && !l.keysFlushed {
+		if _, err := l.keys.Close(); err != nil {
+			return err
+		}
+		l.keysFlushed = true
+	}
 	// A source that stops quietly at an interrupt has not given all of its rows.
 	return ctx.Err()
 }
@@ -249,6 +289,9 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 	if err := l.checkRejects(&result); err != nil {
 		return result, err
 	}
+	if err := l.checkMirror(); err != nil {
+		return result, err
+	}
 	if err := l.finishExport(); err != nil {
 		return result, err
 	}
@@ -256,11 +299,20 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	if result.Result, err = l.out.Commit(ctx, load.CommitOptions{Change: change, Variants: l.takesVariants(), Txn: txn}); err != nil {
+	noteOutside := l.outsideInterval()
+	result.Result, err = l.out.Commit(ctx, load.CommitOptions{Change: change, Variants: l.takesVariants(), Txn: txn})
+	if errors.Is(err, load.ErrLacksRows) {
+		return result, &NeedsAllRows{Reason: "the table lacked some from before the cursor"}
+	} else if err != nil {
 		return result, err
 	}
+	noteOutside(ctx, &result)
 	result.Unguarded = l.Hints.Disposition == journal.Append && l.rows.Load() > 0 && len(change.Cursors)+len(change.Files) == 0
 	l.checkHardDelete(&result)
+	if l.bad.again > 0 && l.Hints.Mirrors() {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("%s of the source, in %s since an earlier load, still not mirrored",
+			units.Count(l.bad.again, "bad row"), l.Hints.Rejects.Table))
+	}
 	l.maintain(ctx, &result)
 	return result, l.publishSchema(ctx)
 }
@@ -297,6 +349,9 @@ func (l *Load) maintain(ctx context.Context, result *Result) {
 func (l *Load) Abort(ctx context.Context) {
 	if l.normalizer != nil {
 		l.normalizer.Abort()
+	}
+	if l.keys != nil {
+		l.keys.Abort()
 	}
 	if l.out != nil {
 		l.out.Abort(ctx)

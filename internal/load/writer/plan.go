@@ -23,6 +23,7 @@ func (l *Load) Plan(ctx context.Context, sample func(context.Context, *normalize
 	plan := taskfile.Plan{
 		ID: uuid.NewString(), Made: clock.Now(ctx).UTC(), LoadID: l.ID, Pipeline: l.Pipeline, Resource: l.Resource, Key: h.LoadKey,
 		Table: h.Table, TableURL: h.TableURL, Disposition: h.Disposition, Refresh: h.Refresh, ClusterBy: h.ClusterBy, Rejects: h.Rejects,
+		Rules: h.Rules, AllowEmpty: h.Mirrors() && (h.AllowEmpty || l.EmptyIsTrue),
 		CursorColumn: h.Cursor.Column, Start: h.Cursor.Start, End: h.Cursor.End, Cursor: l.stored,
 		State: taskfile.Digest(l.tables.Remembered().Cursors[l.stateName()]),
 	}

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -26,7 +27,8 @@ func (l *Load) AbsenceRemoves() bool {
 // sparesRejected reports that the stored version of a rejected row must be found, and kept. What is replaced whole has none.
 func (l *Load) sparesRejected() bool {
 	spec := l.Hints.Merge
-	return l.Hints.Rejects.On() && l.AbsenceRemoves() && !l.Hints.Replaces() && (spec.Strategy == merge.SCD2 || len(spec.PrimaryKey) > 0)
+	return l.Hints.Rejects.On() && l.AbsenceRemoves() && !l.Hints.Replaces() && !l.Hints.Rules.FromCursor &&
+		(spec.Strategy == merge.SCD2 || l.Hints.Mirrors() || len(spec.PrimaryKey) > 0)
 }
 
 func (l *Load) sparedKey() []string {
@@ -43,7 +45,7 @@ func (l *Load) sparedKey() []string {
 // setAside stages the chunk's rejects, with the rows that its tables would refuse, and returns the rest.
 func (l *Load) setAside(ctx context.Context, chunk normalize.Chunk) (normalize.Chunk, error) {
 	// An export follows its source, and its table has no rules of its own.
-	if chunk.Root != nil && l.export == nil {
+	if chunk.Root != nil && l.Export == nil {
 		problems, err := l.tables.Screen(ctx, chunk)
 		if err != nil {
 			return chunk, err
@@ -52,6 +54,10 @@ func (l *Load) setAside(ctx context.Context, chunk normalize.Chunk) (normalize.C
 	}
 	if len(chunk.Rejects) == 0 {
 		return chunk, nil
+	}
+	if l.options.compares {
+		l.bad.Rejects += int64(len(chunk.Rejects))
+		return chunk, l.writeRejectedKeys(ctx, chunk)
 	}
 	if err := l.spare(ctx, chunk); err != nil {
 		return chunk, err
@@ -83,6 +89,10 @@ func (l *Load) spare(ctx context.Context, chunk normalize.Chunk) error {
 			return fault.Dataf("%s. The row cannot be rejected, since its key cannot be read and its stored version would be taken for deleted", rejects.Describe(r))
 		}
 	}
+	return l.writeRejectedKeys(ctx, chunk)
+}
+
+func (l *Load) writeRejectedKeys(ctx context.Context, chunk normalize.Chunk) error {
 	for _, keys := range chunk.RejectedKeys {
 		if err := l.tables.WritePresent(ctx, keys); err != nil {
 			return err
@@ -91,9 +101,9 @@ func (l *Load) spare(ctx context.Context, chunk normalize.Chunk) error {
 	return nil
 }
 
-// newRejects leaves out those that an earlier load has read from the same cursor.
+// newRejects leaves out those that an earlier load has met, under a cursor or a mirror.
 func (l *Load) newRejects(ctx context.Context, list []normalize.Reject) ([]normalize.Reject, error) {
-	if l.Cursor == nil || l.Hints.Replaces() {
+	if l.Cursor == nil && !l.Hints.Mirrors() || l.Hints.Replaces() {
 		return list, nil
 	}
 	if l.bad.known == nil {
@@ -113,10 +123,11 @@ func (l *Load) checkRejects(result *Result) error {
 	switch {
 	case l.Cursor != nil && l.bad.again > 0 && l.Cursor.Stuck(bad.Rejects+l.bad.again):
 		return fault.Dataf("all rows within sql_limit are bad, so the cursor cannot move; mend those in %s, or raise it", l.Hints.Rejects.Table)
-	case bad.Rejects == 0:
+	case bad.Rejects+l.bad.again == 0:
 		return nil
-	case good == 0 && l.AbsenceRemoves() && (l.Hints.Replaces() || len(l.Hints.Merge.MergeKey) == 0):
-		return fault.Dataf("every row is bad, and a load without rows would remove those of the table, so nothing was changed. The first: %s", bad.First)
+	case good == 0 && l.AbsenceRemoves() && !l.Hints.Rules.FromCursor && (l.Hints.Replaces() || len(l.Hints.Merge.MergeKey) == 0):
+		return fault.Dataf("every row is bad, and a load without rows would remove those of the table, so nothing was changed. The first: %s",
+			cmp.Or(bad.First, "see "+l.Hints.Rejects.Table))
 	}
 	result.Rejected, result.RejectsTable = bad, l.Hints.Rejects.Table
 	return l.Hints.Rejects.Check(bad, good)

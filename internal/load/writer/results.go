@@ -32,7 +32,7 @@ func CommitResults(ctx context.Context, c Config, all *taskfile.Results) (Result
 	c.Hints = func(*arrow.Schema) (hints.Hints, error) {
 		return hints.Hints{
 			Table: plan.Table, Disposition: plan.Disposition, Refresh: plan.Refresh, Merge: plan.Merge, ClusterBy: plan.ClusterBy, LoadKey: plan.Key,
-			Rejects: plan.Rejects,
+			Rejects: plan.Rejects, Rules: plan.Rules, AllowEmpty: plan.AllowEmpty,
 		}, nil
 	}
 	l, err := New(c).newLoad(ctx, Options{ID: plan.LoadID})
@@ -51,7 +51,7 @@ func CommitResults(ctx context.Context, c Config, all *taskfile.Results) (Result
 	}
 	err = l.checkUnmoved(ctx, all)
 	// A plan without rows may leave no record, so it counts as done when it was made, and a repeat harms no later load.
-	if all.Rows()+all.Report().Rejected.Rejects == 0 && (plan.RootID == "" && l.tables.Snapshot() != nil || errors.Is(err, fault.ErrConflict) && !plan.Replaces()) {
+	if all.Rows()+all.Report().Rejected.Rejects == 0 && (plan.RootID == "" && l.tables.Snapshot() != nil || errors.Is(err, fault.ErrConflict) && !l.Hints.ReadsAll()) {
 		return unchanged, nil
 	}
 	if err != nil {
@@ -82,7 +82,10 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result
 		return result, err
 	}
 	report := all.Report()
-	l.bad.Tally = report.Rejected
+	l.bad.Tally, l.read = report.Rejected, all.Read()
+	if err := l.checkMirror(); err != nil {
+		return result, err
+	}
 	if err := l.checkRejects(&result); err != nil {
 		return result, err
 	}
@@ -118,20 +121,19 @@ func (l *Load) checkUnmoved(ctx context.Context, all *taskfile.Results) error {
 		return moved("it has been deleted")
 	case plan.Start+plan.End == "" && taskfile.Digest(state.Cursors[l.stateName()]) != plan.State:
 		return moved("another load has moved the cursor")
-	case plan.Replaces():
+	case plan.Replaces() && plan.Rules.Where == "":
 		return nil
 	}
 	wanted := journal.FileSet{}
 	for _, r := range all.All {
 		maps.Copy(wanted, r.Files)
 	}
-	loaded, err := l.LoadedFiles(ctx, wanted)
-	if err != nil {
+	if _, err := l.LoadedFiles(ctx, wanted); err != nil {
 		return err
 	}
 	for _, r := range all.All {
 		for path := range r.Files {
-			if loaded[path] != r.Replaced[path] {
+			if l.loaded[path] != r.Replaced[path] {
 				return moved("another load has taken some of the same files, and so moved the cursor")
 			}
 		}
@@ -148,7 +150,7 @@ func (l *Load) gather(all *taskfile.Results) (variants bool, err error) {
 		l.Values.Touch()
 	}
 	if plan.CursorColumn != "" {
-		options := cursor.Options{Column: plan.CursorColumn, Start: plan.Start, End: plan.End, Whole: plan.Replaces()}
+		options := cursor.Options{Column: plan.CursorColumn, Start: plan.Start, End: plan.End, Whole: l.Hints.ReadsAll()}
 		if l.Cursor, err = cursor.New(options, plan.Cursor); err != nil {
 			return false, err
 		}

@@ -23,7 +23,7 @@ func (l *Load) resume(ctx context.Context) error {
 			return fmt.Errorf("the stored cursor of %s is damaged: %w; start over with --refresh", l.stateName(), err)
 		}
 	}
-	if !l.Hints.Replaces() {
+	if !l.Hints.ReadsAll() {
 		l.Values = cursor.NewValues(l.stored.Values)
 	}
 	if l.Hints.Cursor.Column == "" {
@@ -42,19 +42,21 @@ func (l *Load) resume(ctx context.Context) error {
 
 func (l *Load) cursorOptions() cursor.Options {
 	options := l.Hints.Cursor
-	if l.tables.Snapshot() != nil && !l.Hints.Replaces() {
+	if l.tables.Snapshot() != nil && !l.Hints.ReadsAll() {
 		options.Snapshot, options.Reader = l.tables.Snapshot(), l.tables.Reader()
 	}
 	return options
 }
 
-// LoadedFiles returns the versions in which earlier loads took the wanted source files. A replace knows of none.
+// LoadedFiles returns the versions in which earlier loads took the wanted source files. A load that reads all knows of none.
 func (l *Load) LoadedFiles(ctx context.Context, wanted journal.FileSet) (journal.FileSet, error) {
-	if l.Hints.Replaces() {
+	if l.Hints.Replaces() && l.Hints.Rules.Where == "" {
 		return nil, nil
 	}
 	found, err := l.out.LoadedFiles(ctx, wanted)
-	maps.Copy(l.loaded, found)
+	if maps.Copy(l.loaded, found); l.Hints.ReadsAll() {
+		return nil, err
+	}
 	return found, err
 }
 
@@ -86,13 +88,20 @@ func (l *Load) takeOverFromDlt(ctx context.Context) error {
 
 // change is what the load adds to the stored state.
 func (l *Load) change() (journal.Change, error) {
-	change := journal.Change{Files: l.Files}
+	change := journal.Change{Files: maps.Clone(l.Files)}
+	maps.DeleteFunc(change.Files, func(path [16]byte, version [8]byte) bool { return l.loaded[path] == version })
+	// A load of a range says nothing of what lies outside it, and so leaves the cursor alone.
+	if l.Hints.Rules.Where != "" {
+		return change, nil
+	}
 	next, moved := l.stored, false
 	if l.Cursor != nil {
 		var err error
 		if next, moved, err = l.Cursor.Next(); err != nil {
 			return change, err
 		}
+		// A mirror that has read everything has often come to the same place.
+		moved = moved && (!l.Hints.Mirrors() || l.Hints.Refresh || !next.SamePlace(l.stored))
 		// Late rows that tie leave the value where it is, and two loads must still not both take them.
 		moved = moved || l.rows.Load() > 0 && !l.Cursor.Backfill() && l.Hints.Disposition == journal.Append
 	}

@@ -58,6 +58,7 @@ func (l *Load) stagePart(ctx context.Context, t *taskfile.Task, staged *taskfile
 		DiscardedRows: l.report.DiscardedRows, DiscardedValues: l.report.DiscardedValues, Variants: l.report.Variants,
 		CutTimestamps: l.report.CutTimestamps, Warnings: l.report.Warnings, Rejected: l.bad.Tally,
 	}
+	staged.Read = l.read
 	staged.Files, staged.Unloaded = l.Files, l.unloaded
 	if staged.Chosen, err = taskfile.TypesOf(n.Chosen()); err != nil || l.Cursor == nil {
 		return err

@@ -33,6 +33,8 @@ type Config struct {
 	// Properties are set on the tables that a load creates.
 	Properties   map[string]string
 	AutoMaintain bool
+	// EmptyIsTrue is set for a source that is a table, and so has no rows only if it has none.
+	EmptyIsTrue bool
 	// Export is nil unless the table is a managed export.
 	Export *Export
 	// Layout and Placeholders name plain files.
@@ -66,8 +68,12 @@ type Options struct {
 	ID string
 	// Truncate removes the family's rows in the same commit.
 	Truncate bool
+	// FromCursor lets a mirror read from its cursor, since its source can list its keys. See Load.Keys.
+	FromCursor bool
 	// Refresh starts afresh, and Append removes no row, whatever the hints say.
 	Refresh, Append bool
+	// compares is set by BeginDiff.
+	compares bool
 }
 
 // Begin opens a load, once any that was left half done has been finished. Commit or Abort must end it.

@@ -148,7 +148,7 @@ func randomCondition(r *rand.Rand, depth int) string {
 func TestSkippingNeverLosesARow(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: longType}, {Name: "s", Type: textType}}, nil)
-	skipped := 0
+	skipped, proven := 0, 0
 	for range 4000 {
 		lo, nulls := r.Int64N(8), r.IntN(3)
 		hi := lo + r.Int64N(2)
@@ -161,19 +161,25 @@ func TestSkippingNeverLosesARow(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if b.MayMatch(func(path []string) Span {
+		spans := func(path []string) Span {
 			a := columns.Named(both, path[0])
 			return Span{array.NewSlice(a, 0, 1), array.NewSlice(a, 1, 2), nulls == 0, nulls == 2, nulls == 0 && lo == hi}
-		}) {
+		}
+		rows, err := b.Matches(columns.TakeBatch(both, picks))
+		if b.MustMatch(spans) {
+			if proven++; len(rows) != len(picks) {
+				t.Fatalf("%s takes all of %d to %d with rows %v, and matches %v", text, lo, hi, picks, rows)
+			}
+		}
+		if b.MayMatch(spans) {
 			continue
 		}
-		skipped++
-		if rows, err := b.Matches(columns.TakeBatch(both, picks)); len(rows) > 0 || err != nil {
+		if skipped++; len(rows) > 0 || err != nil {
 			t.Fatalf("%s skips %d to %d with rows %v: %v", text, lo, hi, picks, err)
 		}
 	}
-	if skipped < 1000 {
-		t.Errorf("only %d were skipped", skipped)
+	if skipped < 1000 || proven < 500 {
+		t.Errorf("only %d were skipped, and %d taken whole", skipped, proven)
 	}
 }
 

@@ -98,15 +98,18 @@ func (b *binder) connect(decisive bool, args ...*node) *node {
 		return result
 	}, operands...)
 	n.estimate = func(s *survey) extent {
-		anyDecides, allYield := false, true
+		anyDecides, allYield, noNull := false, true, true
 		for _, operand := range operands {
 			e := s.extent(operand)
 			anyDecides, allYield = anyDecides || e.mayBe(decisive), allYield && e.mayBe(!decisive)
+			if noNull = noNull && e.noNull; e.noNull && !e.mayBe(!decisive) {
+				return truthExtent(decisive, !decisive).nullOnlyWith(true)
+			}
 		}
 		if decisive {
-			return truthExtent(anyDecides, allYield)
+			return truthExtent(anyDecides, allYield).nullOnlyWith(noNull)
 		}
-		return truthExtent(allYield, anyDecides)
+		return truthExtent(allYield, anyDecides).nullOnlyWith(noNull)
 	}
 	return n
 }
@@ -116,7 +119,7 @@ func (b *binder) not(operand *node) *node {
 	n := b.unary(boolType, operand, func(_ *frame, v value) value { return boolean(v.i == 0) })
 	n.estimate = func(s *survey) extent {
 		e := s.extent(operand)
-		return truthExtent(e.mayBe(false), e.mayBe(true))
+		return truthExtent(e.mayBe(false), e.mayBe(true)).nullOnlyWith(e.noNull)
 	}
 	return n
 }
@@ -125,7 +128,7 @@ func (b *binder) isNull(operand *node) *node {
 	n := b.derive(boolType, func(f *frame) value { return boolean(operand.eval(f).null) }, operand)
 	n.estimate = func(s *survey) extent {
 		e := s.extent(operand)
-		return truthExtent(!e.noNull, !e.allNull)
+		return truthExtent(!e.noNull, !e.allNull).nullOnlyWith(true)
 	}
 	return n
 }
@@ -157,7 +160,8 @@ func (b *binder) in(args []*node) *node {
 			first, _ = slices.BinarySearchFunc(sorted, e.lo, compare)
 		}
 		within := first < len(sorted) && (e.hi.null || compare(sorted[first], e.hi) <= 0)
-		return truthExtent(within && !e.allNull, !e.allNull)
+		single := within && !e.lo.null && !e.hi.null && compare(e.lo, e.hi) == 0
+		return truthExtent(within && !e.allNull, !e.allNull && !single).nullOnlyWith(e.noNull)
 	}
 	return b.connect(true, append([]*node{n}, others...)...)
 }

@@ -18,7 +18,15 @@ type Span struct {
 
 // MayMatch returns false only if the condition is true for none of the rows that spans describes.
 // A path names a column, or a field inside structs.
-func (b *Bound) MayMatch(spans func(path []string) Span) bool {
+func (b *Bound) MayMatch(spans func(path []string) Span) bool { return b.estimate(spans).mayBe(true) }
+
+// MustMatch returns true only if the condition is true for all of the rows that spans describes.
+func (b *Bound) MustMatch(spans func(path []string) Span) bool {
+	e := b.estimate(spans)
+	return e.noNull && !e.allNull && !e.mayBe(false)
+}
+
+func (b *Bound) estimate(spans func(path []string) Span) extent {
 	s := &survey{spans: spans, constants: frame{inputs: make([]arrow.Array, len(b.inputs))}}
 	for i, field := range b.inputs {
 		span := spans([]string{field.Name})
@@ -29,7 +37,7 @@ func (b *Bound) MayMatch(spans func(path []string) Span) bool {
 			s.constants.inputs[i] = oneNull
 		}
 	}
-	return s.extent(b.root).mayBe(true)
+	return s.extent(b.root)
 }
 
 // survey is one call of MayMatch.
@@ -92,6 +100,12 @@ func truthExtent(mayBeTrue, mayBeFalse bool) extent {
 	return extent{lo: boolean(!mayBeFalse), hi: boolean(mayBeTrue), allNull: !mayBeTrue && !mayBeFalse}
 }
 
+// nullOnlyWith marks an extent as having no null, unless its operands may have one.
+func (e extent) nullOnlyWith(operandsHaveNone bool) extent {
+	e.noNull = operandsHaveNone && !e.allNull
+	return e
+}
+
 func compareExtents(r relation, x, y extent, compare func(a, b value) int) extent {
 	if x.allNull || y.allNull {
 		return truthExtent(false, false)
@@ -111,7 +125,7 @@ func compareExtents(r relation, x, y extent, compare func(a, b value) int) exten
 	for outcome := lowest; outcome <= highest; outcome++ {
 		mayBeTrue, mayBeFalse = mayBeTrue || r.holds(outcome), mayBeFalse || !r.holds(outcome)
 	}
-	return truthExtent(mayBeTrue, mayBeFalse)
+	return truthExtent(mayBeTrue, mayBeFalse).nullOnlyWith(x.noNull && y.noNull)
 }
 
 // monotonic estimates a function that never falls as its operand rises.

@@ -14,7 +14,10 @@ type Step struct {
 	Strategy              pipeline.Strategy
 	ByKey, ByGroup        bool
 	HardDelete, DedupSort bool
-	Rows                  []Order
+	SkipUnchanged         bool
+	// Groups, if set, has a replace take only the groups below it.
+	Groups int64
+	Rows   []Order
 }
 
 func (s Step) Hints() []pipeline.Hint {
@@ -30,6 +33,15 @@ func (s Step) Hints() []pipeline.Hint {
 	}
 	if s.DedupSort {
 		hints = append(hints, pipeline.DedupSort("value", "asc"))
+	}
+	if s.SkipUnchanged {
+		hints = append(hints, pipeline.SkipUnchanged())
+	}
+	if s.Strategy == pipeline.Mirror {
+		hints = append(hints, pipeline.AllowEmpty())
+	}
+	if s.Groups > 0 {
+		hints = append(hints, pipeline.ReplaceWhere(fmt.Sprint("grp < ", s.Groups)))
 	}
 	return hints
 }
@@ -48,8 +60,11 @@ func (m *Model) Apply(s Step) Counts {
 		return Counts{Inserted: int64(len(s.Rows))}
 	case s.Disposition == "replace":
 		before := len(m.Live)
-		m.Live = slices.Clone(s.Rows)
-		return Counts{int64(len(s.Rows)), 0, int64(before)}
+		kept := slices.DeleteFunc(slices.Clone(m.Live), func(o Order) bool { return s.Groups == 0 || o.Group < s.Groups })
+		m.Live = slices.Concat(kept, s.Rows)
+		return Counts{int64(len(s.Rows)), 0, int64(before - len(kept))}
+	case s.Strategy == pipeline.Mirror:
+		return m.applyMirror(s)
 	case len(s.Rows) == 0:
 		return Counts{}
 	case s.Strategy == pipeline.SCD2:
@@ -98,7 +113,9 @@ func (m *Model) applyMerge(s Step) (c Counts) {
 		return func(o Order) bool { return s.ByKey && keys[key(o)] || useGroup && groups[group(o)] }
 	}
 	arriving := slices.DeleteFunc(s.winners(), func(o Order) bool { return s.HardDelete && o.Deleted })
-	oldKeys, before := setOf(m.Live, key), len(m.Live)
+	oldKeys, oldRows, before := setOf(m.Live, key), setOf(m.Live, Order.String), len(m.Live)
+	var unchanged int64
+	twice := m.keysTwice()
 	if s.Strategy == pipeline.InsertOnly {
 		arriving = slices.DeleteFunc(arriving, matcher(m.Live))
 	} else {
@@ -108,9 +125,42 @@ func (m *Model) applyMerge(s Step) (c Counts) {
 		if s.ByKey && oldKeys[key(o)] {
 			c.Updated++
 		}
+		if s.SkipUnchanged && oldRows[o.String()] && !twice[key(o)] {
+			unchanged++
+		}
 	}
 	c.Inserted, c.Deleted = int64(len(arriving))-c.Updated, int64(before-len(m.Live))-c.Updated
-	m.Live = append(m.Live, arriving...)
+	m.Live, c.Updated = append(m.Live, arriving...), c.Updated-unchanged
+	return c
+}
+
+func (m *Model) keysTwice() map[string]bool {
+	twice := map[string]bool{}
+	for _, o := range m.Live {
+		_, twice[key(o)] = twice[key(o)]
+	}
+	return twice
+}
+
+func (m *Model) applyMirror(s Step) (c Counts) {
+	arriving := slices.DeleteFunc(s.winners(), func(o Order) bool { return s.HardDelete && o.Deleted })
+	oldKeys, twice, copies := setOf(m.Live, key), m.keysTwice(), map[string]int{}
+	for _, o := range m.Live {
+		copies[o.String()]++
+	}
+	c.Deleted = int64(len(m.Live))
+	for _, o := range arriving {
+		switch {
+		case copies[o.String()] > 0 && (!s.ByKey || !twice[key(o)]):
+			copies[o.String()]--
+			c.Deleted--
+		case s.ByKey && oldKeys[key(o)]:
+			c.Updated, c.Deleted = c.Updated+1, c.Deleted-1
+		default:
+			c.Inserted++
+		}
+	}
+	m.Live = arriving
 	return c
 }
 
@@ -174,5 +224,35 @@ func RandomStep(r *rand.Rand, size int, scd2 bool, earlier []Order) Step {
 		s.ByKey = r.IntN(4) > 0
 		s.ByGroup, s.DedupSort = !s.ByKey || r.IntN(3) == 0, r.IntN(3) == 0
 	}
+	return s
+}
+
+// RandomComparison is a mirror, an upsert that skips what is unchanged, or a replace of some groups. Most of its rows are
+// among the earlier ones, and some of those differ only deep in their children.
+func RandomComparison(r *rand.Rand, size int, earlier []Order) Step {
+	s := Step{Disposition: "merge", Strategy: pipeline.Mirror, ByKey: r.IntN(2) == 0, HardDelete: r.IntN(3) == 0, Rows: RandomOrders(r, r.IntN(size/2+1), size)}
+	for _, o := range earlier {
+		switch o.Items = slices.Clone(o.Items); r.IntN(12) {
+		case 0, 1:
+			continue
+		case 2:
+			s.Rows = append(s.Rows, o)
+		case 3:
+			slices.Reverse(o.Items)
+		case 4:
+			if len(o.Items) > 0 {
+				o.Items[0].Tags = []string{"z"}
+			}
+		}
+		s.Rows = append(s.Rows, o)
+	}
+	switch r.IntN(4) {
+	case 0:
+		s.Strategy, s.ByKey, s.SkipUnchanged = pipeline.Upsert, true, true
+	case 1:
+		groups := r.Int64N(int64(size/2)) + 1
+		return Step{Disposition: "replace", Groups: groups, Rows: slices.DeleteFunc(s.Rows, func(o Order) bool { return o.Group >= groups })}
+	}
+	s.DedupSort = s.ByKey && r.IntN(3) == 0
 	return s
 }

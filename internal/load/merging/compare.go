@@ -1,0 +1,134 @@
+package merging
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/silt/silt/internal/base/budget"
+	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/dlt/normalize"
+	"github.com/silt/silt/internal/load/staging"
+	"github.com/silt/silt/merge"
+	"github.com/silt/silt/txlog"
+)
+
+// Comparison is a match that tells unchanged rows from changed ones. Mirrors, upserts with skip_unchanged, exports and diffs make one.
+type Comparison struct {
+	// Spec needs no Version.
+	Spec merge.Spec
+	// Rows picks the table's rows that take part, and Ignore names columns that make no difference.
+	Rows   RowFilter
+	Ignore []string
+	// Changed, if set, names a column of the load. A row that it marks is never unchanged.
+	Changed string
+}
+
+// The columns that only a comparison sees.
+const (
+	childrenColumn = "_silt_children"
+	changedColumn  = "_silt_changed"
+)
+
+func (m *Merge) compares() bool {
+	return m.Record.Merge.Strategy == merge.Mirror || m.Record.Merge.SkipUnchanged
+}
+
+// comparedColumns leaves out what says where and when a row was loaded, and defaults, which the load did not choose.
+func (m *Merge) comparedColumns(table, staged *arrow.Schema, ignore []string) []string {
+	ignore = append([]string{normalize.ColumnID, normalize.ColumnParentID, normalize.ColumnRootID}, ignore...)
+	return slices.DeleteFunc(m.contentColumns(table, staged), func(name string) bool {
+		byDefault := deltaschema.Has(table.Field(columns.Index(table, name)), deltaschema.Default) && (staged == nil || columns.Index(staged, name) < 0)
+		return byDefault || slices.Contains(ignore, name) || normalize.IsFileMetadata(name)
+	})
+}
+
+// Compare matches the load's root rows with those of t. A row's children are part of its content.
+func (m *Merge) Compare(ctx context.Context, t *Table, meta txlog.Metadata, c Comparison) (*merge.Decision, error) {
+	loaded, stored, err := m.sumChildren(ctx, t)
+	defer loaded.close()
+	defer stored.close()
+	if err != nil {
+		return nil, err
+	}
+	return m.compare(ctx, t, meta, c, loaded, stored)
+}
+
+func (m *Merge) compare(ctx context.Context, t *Table, meta txlog.Metadata, c Comparison, loaded, stored *childSums) (*merge.Decision, error) {
+	spec := c.Spec
+	spec.Version = append(m.comparedColumns(meta.Schema, t.Staged.Columns, c.Ignore), childrenColumn, changedColumn)
+	source := func(names []string) staging.Batches { return loadedRows(ctx, t, meta, c, names, loaded) }
+	return merge.Match(ctx, spec, source, m.target(ctx, t, meta, c.Rows, stored), m.Memory.For(budget.MergeKeys).Bytes())
+}
+
+// loadedRows yields the load's root rows as a comparison sees them.
+func loadedRows(ctx context.Context, t *Table, meta txlog.Metadata, c Comparison, names []string, children *childSums) staging.Batches {
+	for _, name := range []string{c.Changed, normalize.ColumnID} {
+		if !slices.Contains(names, name) && (name != normalize.ColumnID || children != nil) {
+			names = append(slices.Clip(names), name)
+		}
+	}
+	var first int64
+	return MapBatches(Fitted(ctx, t.Staged, meta, c.Spec.PrimaryKey)(names), func(b arrow.RecordBatch) (arrow.RecordBatch, error) {
+		if marks := columns.Named(b, c.Changed); marks != nil {
+			changed := array.NewBooleanBuilder(memory.DefaultAllocator)
+			for row := range marks.Len() {
+				changed.AppendValues([]bool{true}, []bool{columns.Marked(marks, row)})
+			}
+			b = columns.With(b, arrow.Field{Name: changedColumn, Nullable: true}, changed.NewArray())
+		}
+		first += b.NumRows()
+		return children.attach(b, first-b.NumRows())
+	})
+}
+
+// storedColumns returns those of names that are read from a table's files. Its ids lead to its children.
+func storedColumns(table *arrow.Schema, names []string, withIDs bool) []string {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == childrenColumn || name == changedColumn })
+	if withIDs && !slices.Contains(names, normalize.ColumnID) && columns.Index(table, normalize.ColumnID) >= 0 {
+		names = append(names, normalize.ColumnID)
+	}
+	return names
+}
+
+// ErrLacksRows ends a mirror from a cursor, whose source has keys that neither the table nor the load has.
+var ErrLacksRows = errors.New("the table lacks rows from before the cursor")
+
+// mirrorFromCursor upserts the rows that have changed, and deletes those whose keys the source no longer lists.
+func (m *Merge) mirrorFromCursor(ctx context.Context, t *Table, meta txlog.Metadata) error {
+	spec := *m.Record.Merge
+	byKey, listed := merge.Spec{Strategy: merge.Mirror, PrimaryKey: spec.PrimaryKey}, cmp.Or(t.Staged.Present, &staging.Reader{})
+	keys, err := m.MatchKeys(ctx, t, meta, byKey, Fitted(ctx, listed, meta, spec.PrimaryKey), RowFilter{})
+	if err != nil {
+		return err
+	}
+	spec.Strategy, spec.SkipUnchanged = merge.Upsert, true
+	if m.rootMatch, err = m.Compare(ctx, t, meta, Comparison{Spec: spec}); err != nil {
+		return err
+	}
+	// A record that has been claimed goes ahead, and leaves it to the next load.
+	lacking, _ := keys.Counts()
+	if inserts, _ := m.rootMatch.Counts(); lacking > inserts && m.Record.Number == 0 {
+		return ErrLacksRows
+	}
+	d := withHits{keyDecision{m, t, m.rootMatch}, map[int]merge.Hits{}}
+	for file := range t.Live {
+		h := merge.Hits{Updated: roaring64.New(), Deleted: roaring64.New()}
+		if changed, ok := m.rootMatch.Hits(file); ok {
+			h = merge.Hits{Updated: changed.Updated, Deleted: changed.Deleted.Clone()}
+		}
+		if absent, ok := keys.Hits(file); ok {
+			h.Deleted.Or(roaring64.AndNot(absent.Deleted, h.Updated))
+		}
+		d.set(file, h)
+	}
+	t.Decision = d
+	return nil
+}

@@ -1,0 +1,81 @@
+package writer
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/base/budget"
+	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/dlt/normalize"
+	"github.com/silt/silt/internal/load/cursor"
+)
+
+// NeedsAllRows ends a load that has read only what is new, and has found that this is not enough. It has changed nothing,
+// and must be made again, without Options.FromCursor.
+type NeedsAllRows struct {
+	Reason string
+	// Refresh asks for Options.Refresh.
+	Refresh bool
+}
+
+func (e *NeedsAllRows) Error() string { return e.Reason }
+
+// hasCursor reports that an earlier load has left one on the same column.
+func (l *Load) hasCursor() bool {
+	var stored cursor.Stored
+	return json.Unmarshal(l.tables.Remembered().Cursors[l.stateName()], &stored) == nil && stored.Last != nil && stored.Column == l.Hints.Cursor.Column
+}
+
+// Keys returns what takes all keys of a mirror that reads from its cursor. The load then takes no more rows.
+func (l *Load) Keys(ctx context.Context) (*normalize.Normalizer, error) {
+	if l.keys != nil {
+		return l.keys, nil
+	}
+	// The two must not stage at once.
+	if _, err := l.Rows(ctx); err != nil {
+		return nil, err
+	}
+	if err := l.Flush(ctx); err != nil {
+		return nil, err
+	}
+	key := l.Hints.Merge.PrimaryKey
+	options := normalize.Options{
+		Table: l.Hints.Table, Direct: l.Hints.Direct, PrimaryKey: key, Keys: key, Columns: map[string]normalize.Hint{},
+		Memory: l.target.Memory.For(budget.Parsing), Reject: l.Hints.Rejects.On(),
+		// Ids would only be thrown away.
+		Existing: func(table, _ string) (*arrow.Schema, error) {
+			schema, err := l.tables.Existing(ctx, table)
+			if schema == nil {
+				return nil, err
+			}
+			return arrow.NewSchema(slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool { return !slices.Contains(key, f.Name) }), nil), nil
+		},
+	}
+	for _, name := range key {
+		if hint, ok := l.Hints.Columns[name]; ok {
+			options.Columns[name] = hint
+		}
+	}
+	l.keys = normalize.New(ctx, options, func(chunk normalize.Chunk) error {
+		if chunk.Root == nil || chunk.Root.NumRows() == 0 {
+			return nil
+		}
+		l.read += chunk.Root.NumRows()
+		return l.tables.WritePresent(ctx, chunk.Root)
+	})
+	return l.keys, nil
+}
+
+// checkMirror makes sure that the read was complete enough to delete by.
+func (l *Load) checkMirror() error {
+	switch {
+	case !l.Hints.Mirrors():
+		return nil
+	case l.read == 0 && !l.Hints.AllowEmpty && !l.EmptyIsTrue:
+		return fault.Dataf("the source has no rows, which is also what a failed export looks like, so the mirror was left as it is; set allow_empty if that is right")
+	}
+	return nil
+}
