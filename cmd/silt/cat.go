@@ -26,7 +26,7 @@ func (a *app) catCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Int64Var(&changesFrom, "changes-from", 0, "print the change data feed from this version on")
 	flags.Int64Var(&limit, "limit", 0, "print at most this many rows")
-	flags.StringVar(&format, "format", "", "table, jsonl or csv (default table, or jsonl with --json)")
+	flags.StringVar(&format, "format", "", "table, jsonl, csv or raw (default table, or jsonl with --json)")
 	flags.StringSliceVar(&columns, "columns", nil, "print only these columns")
 	flags.StringVar(&where, "where", "", "print only the rows that meet this SQL condition")
 	cmd.MarkFlagsMutuallyExclusive("version", "timestamp", "changes-from")

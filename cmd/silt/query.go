@@ -9,7 +9,7 @@ func (a *app) queryCommand() *cobra.Command {
 		Example: `  silt query "SELECT region, sum(total) AS total FROM sales.orders GROUP BY region ORDER BY 2 DESC"`,
 		Args:    cobra.ExactArgs(1),
 	}
-	format := cmd.Flags().String("format", "", "table, jsonl or csv (default table, or jsonl with --json)")
+	format := cmd.Flags().String("format", "", "table, jsonl, csv or raw (default table, or jsonl with --json)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		p, err := a.pipeline()
 		if err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/batch/cast"
 )
 
 type jsonLines struct {
@@ -38,6 +40,28 @@ func (j *jsonLines) write(out *bufio.Writer, batch arrow.RecordBatch) (err error
 }
 
 func (*jsonLines) end(*bufio.Writer) error { return nil }
+
+// rawLines prints one column as it is, so that rejected rows can be loaded again.
+type rawLines struct{ onTerminal bool }
+
+func (r rawLines) write(out *bufio.Writer, batch arrow.RecordBatch) error {
+	column := batch.Column(0)
+	for i := range column.Len() {
+		if column.IsNull(i) {
+			continue
+		}
+		value := string(cast.ValueAt(column, i).Bytes)
+		if r.onTerminal {
+			value = Escape(value)
+		}
+		if _, err := fmt.Fprintln(out, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (rawLines) end(*bufio.Writer) error { return nil }
 
 // csv writes null as nothing and the empty string as "".
 type csv struct {

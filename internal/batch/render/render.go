@@ -24,19 +24,25 @@ type Writer struct {
 	format format
 }
 
-// New makes a writer for the format jsonl, csv or table.
+// New makes a writer for the format jsonl, csv, raw or table.
 func New(w io.Writer, format string, schema *arrow.Schema) (*Writer, error) {
 	out := &Writer{out: bufio.NewWriterSize(w, 64<<10)}
+	file, isFile := w.(*os.File)
+	onTerminal := isFile && term.IsTerminal(int(file.Fd()))
 	switch format {
 	case "jsonl":
 		out.format = newJSONLines(schema)
 	case "csv":
-		file, isFile := w.(*os.File)
-		out.format = newCSV(schema, isFile && term.IsTerminal(int(file.Fd())))
+		out.format = newCSV(schema, onTerminal)
+	case "raw":
+		if schema.NumFields() != 1 || !arrow.IsBinaryLike(schema.Field(0).Type.ID()) {
+			return nil, fault.Configf("the format raw prints one column of text or binary; choose it with --columns, or in the query")
+		}
+		out.format = rawLines{onTerminal}
 	case "table":
 		out.format = newTable(schema)
 	default:
-		return nil, fault.Configf("the format %q is not known; use table, jsonl or csv", format)
+		return nil, fault.Configf("the format %q is not known; use table, jsonl, csv or raw", format)
 	}
 	return out, nil
 }
