@@ -48,7 +48,7 @@ func declare(ctx context.Context, env *extract.Env) ([]extract.Declared, error) 
 	failing := func(err error) ([]extract.Declared, error) {
 		return []extract.Declared{{Name: name, Reader: sqlread.Source{Err: err}}}, nil
 	}
-	all, err := sqlread.Tables(ctx, address, wanted.Schema, false)
+	all, err := sqlread.Tables(ctx, address, wanted.Schema)
 	if err != nil {
 		return failing(err)
 	}

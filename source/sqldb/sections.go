@@ -90,7 +90,7 @@ func placeSections(ctx context.Context, sections []section, tables []sqlread.Tab
 			continue
 		}
 		// A view is not listed, and may well be the table with a mask.
-		there, _ := sqlread.Tables(ctx, *s.address, s.reads.Schema, false)
+		there, _ := sqlread.Tables(ctx, *s.address, s.reads.Schema)
 		s.near = !slices.ContainsFunc(there, func(t sqlread.Table) bool { return t.Name == s.reads.Name })
 	}
 	return nil

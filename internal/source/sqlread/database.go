@@ -96,8 +96,6 @@ type Table struct {
 	// All stands for every table of the schema.
 	All   bool
 	query string
-	// Key is the primary key. Only Tables sets it.
-	Key []string
 	// ofMany marks one of the tables of schema.*, whose settings are meant for them all.
 	ofMany bool
 }
@@ -161,8 +159,8 @@ func (t Table) from(db database) string {
 	return t.spell(db.quote)
 }
 
-// Tables lists the tables of a schema, or of the connection's own if that is empty. withKeys also finds their primary keys.
-func Tables(ctx context.Context, a Address, schema string, withKeys bool) ([]Table, error) {
+// Tables lists the tables of a schema, or of the connection's own if that is empty.
+func Tables(ctx context.Context, a Address, schema string) ([]Table, error) {
 	db, err := connect(ctx, a, false)
 	if err != nil {
 		return nil, err
@@ -171,9 +169,7 @@ func Tables(ctx context.Context, a Address, schema string, withKeys bool) ([]Tab
 	names, err := db.tables(ctx, schema)
 	tables := make([]Table, len(names))
 	for i, name := range names {
-		if tables[i] = (Table{Schema: schema, Name: name}); withKeys && err == nil {
-			tables[i].Key, err = db.primaryKey(ctx, tables[i])
-		}
+		tables[i] = Table{Schema: schema, Name: name}
 	}
 	switch {
 	case err != nil:

@@ -30,19 +30,19 @@ func sampleDatabase() project {
 	return project{
 		resources: []string{"customers", "orders"},
 		config: `
-# The primary key and the types come from the database.
+# A mirror keeps the table equal to its source, deletes included. The primary key and the types come from the database.
 [resources.customers]
 source = "sql_database"
 connection = "db"
 source_table = "customers"
-write_disposition = "merge"
+strategy = "mirror"
 
-# Only rows from the last run's highest updated_at onwards are read.
+# Only rows from the last run's highest updated_at onwards are read, and the keys of the others.
 [resources.orders]
 source = "sql_database"
 connection = "db"
 source_table = "orders"
-write_disposition = "merge"
+strategy = "mirror"
 incremental_key = "updated_at"
 `,
 		secrets: `

@@ -132,27 +132,25 @@ func fromDatabase(ctx context.Context, url string) (project, error) {
 	if err != nil {
 		return project{}, err
 	}
-	tables, err := sqlread.Tables(ctx, address, "", true)
+	tables, err := sqlread.Tables(ctx, address, "")
 	if err != nil {
 		return project{}, err
 	}
 	p := project{secrets: "\n[connections.db]\nurl = " + quote(url) + "\n"}
-	p.config = "\n# A merge reads its whole table in each run. To read only what has changed, add a line such as\n# incremental_key = \"updated_at\"\n"
+	p.config = "\n# A mirror keeps a table equal to its source, and reads all of it in each run. If the table has a primary key,\n" +
+		"# a line such as this has it read only the changed rows, and the keys of the others:\n# incremental_key = \"updated_at\"\n"
 	for _, t := range tables {
 		name := naming.Normalize(t.Name)
 		for n := 2; slices.Contains(p.resources, name); n++ {
 			name = fmt.Sprintf("%s_%d", naming.Normalize(t.Name), n)
 		}
-		key, disposition := name, "replace"
+		key := name
 		if name != naming.Legacy(name) {
 			key = quote(name)
 		}
-		if len(t.Key) > 0 {
-			disposition = "merge"
-		}
 		p.resources = append(p.resources, name)
-		p.config += fmt.Sprintf("\n[resources.%s]\nsource = %q\nconnection = \"db\"\nsource_table = %s\nwrite_disposition = %q\n",
-			key, sqlread.Kind, quote(t.String()), disposition)
+		p.config += fmt.Sprintf("\n[resources.%s]\nsource = %q\nconnection = \"db\"\nsource_table = %s\nstrategy = \"mirror\"\n",
+			key, sqlread.Kind, quote(t.String()))
 	}
 	return p, nil
 }

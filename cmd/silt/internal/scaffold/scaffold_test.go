@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/ncruces/go-sqlite3"
+
 	declared "github.com/silt/silt/cmd/silt/internal/declared"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/source/sqlread"
@@ -45,6 +47,32 @@ func TestProjectsRunAndDoubleNothing(t *testing.T) {
 				t.Errorf("a second init gives %v", err)
 			}
 		})
+	}
+}
+
+func TestAProjectSeesDeletes(t *testing.T) {
+	for url, want := range map[string]map[string]int64{"": {"customers": 1, "orders": 1}, "sqlite:///sample.db": {"customers": 1, "orders": 1, "loose": 2}} {
+		t.Chdir(t.TempDir())
+		if url == "" {
+			must(Write(t.Context(), Options{Source: sqlread.Kind}))
+		} else {
+			must(0, fillDatabase("sample.db"))
+		}
+		db := must(sqlite3.Open("sample.db"))
+		must(0, db.Exec("CREATE TABLE loose (id INT); INSERT INTO loose VALUES (1), (2), (2)"))
+		if url != "" {
+			must(Write(t.Context(), Options{Source: sqlread.Kind, URL: url}))
+		}
+		for range 2 {
+			must(pipeline.Run(t.Context(), must(declared.Resources(t.Context(), must(config.LoadProject("", nil, nil)), nil))))
+			must(0, db.Exec("DELETE FROM customers WHERE id = 1; DELETE FROM orders WHERE id < 3; DELETE FROM loose WHERE id = 1"))
+		}
+		must(0, db.Close())
+		for table, rows := range want {
+			if got := rowsIn(t, table); got != rows {
+				t.Errorf("%s has %d rows, want %d", table, got, rows)
+			}
+		}
 	}
 }
 
