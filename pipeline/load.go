@@ -202,6 +202,7 @@ func (r *resourceRun) request(t *table, l *writer.Load, careful bool) *extract.R
 		Memory:   l.Memory().For(budget.Source),
 		Expect:   func(bytes int64) { r.totalBytes.Add(bytes) },
 		Progress: func(bytes int64) { r.bytes.Add(bytes) },
+		Stored:   l,
 	}
 	if l.Hints.Rules.FromCursor {
 		request.Keys = l.Keys

@@ -14,6 +14,11 @@ import (
 // unloaded drops the files of earlier loads, and notes the others as loaded by this one.
 func unloaded(ctx context.Context, run *extract.Request, found []file) ([]file, error) {
 	const mostWarnings = 10
+	all := len(found)
+	found, err := afterDlt(ctx, run, found)
+	if err != nil {
+		return nil, err
+	}
 	wanted := journal.FileSet{}
 	for _, f := range found {
 		path, version := journal.FileDigests(f.url, f.version)
@@ -27,7 +32,7 @@ func unloaded(ctx context.Context, run *extract.Request, found []file) ([]file, 
 	if err != nil {
 		return nil, err
 	}
-	changed, all := 0, len(found)
+	changed := 0
 	found = slices.DeleteFunc(found, func(f file) bool {
 		if f.version == "" {
 			return false

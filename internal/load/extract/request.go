@@ -3,6 +3,7 @@ package extract
 import (
 	"bytes"
 	"context"
+	"iter"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,6 +11,7 @@ import (
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/seal"
+	"github.com/silt/silt/internal/dlt/dltmeta"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/hints"
@@ -46,6 +48,8 @@ type Request struct {
 	Files  journal.FileSet
 	// LoadedFiles returns the versions in which earlier loads took the wanted files.
 	LoadedFiles func(ctx context.Context, wanted journal.FileSet) (journal.FileSet, error)
+	// Stored is what the table has already.
+	Stored Stored
 	// Forget takes a file out of Files, and AtEnd calls a function once all rows have been read and staged.
 	Forget func(path [16]byte)
 	AtEnd  func(call func() error)
@@ -58,6 +62,12 @@ type Request struct {
 	Expect, Progress func(bytes int64)
 	// Sample is how a plan reads the source from its start, to choose the types. Split sets it to nil if they are exact.
 	Sample func(ctx context.Context, n *normalize.Normalizer) error
+}
+
+// Stored lets a source carry on where dlt, or an earlier release, has stopped.
+type Stored interface {
+	StoredColumn(ctx context.Context, names ...string) iter.Seq2[arrow.RecordBatch, error]
+	DltFiles(ctx context.Context) (*dltmeta.FileCursor, error)
 }
 
 // Merges reports that the rows are merged.

@@ -48,6 +48,8 @@ type column struct {
 	declared string
 	// hinted says that the user chose typ, and numbered that SQLite had a number for a time.
 	hinted, numbered bool
+	// withMask spells an inet that is one host with /32 or /128.
+	withMask bool
 }
 
 var (

@@ -142,9 +142,18 @@ func (p *postgres) selected(c *column) string {
 		return "to_char(" + name + "::interval, 'HH24:MI:SS.US')"
 	case postgresType(c.oid, -1) == nil, c.typ.ID() == arrow.STRING && (c.oid == dateOID || c.natural.ID() == arrow.TIMESTAMP):
 		// The alias keeps an ORDER BY on the table's own column.
-		return name + "::text AS silt_text"
+		return p.printed(c) + " AS silt_text"
 	}
 	return name
+}
+
+// printed spells a value as the server prints it. So does a cast to text, except that it gives a host a mask.
+func (p *postgres) printed(c *column) string {
+	name := p.quote(c.name)
+	if c.oid == inetOID && !c.withMask {
+		return "abbrev(" + name + ")"
+	}
+	return name + "::text"
 }
 
 func (p *postgres) ordered(c *column, typ arrow.DataType) string {
@@ -159,7 +168,7 @@ func (p *postgres) ordered(c *column, typ arrow.DataType) string {
 		// A cast to text would drop the padding, which the loaded value has.
 		return "(CASE WHEN " + name + " IS NOT NULL THEN concat(" + name + `) END COLLATE "C")`
 	case typ.ID() == arrow.STRING:
-		return "(" + name + `::text COLLATE "C")`
+		return "(" + p.printed(c) + ` COLLATE "C")`
 	default:
 		return name
 	}

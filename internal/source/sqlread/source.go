@@ -138,7 +138,13 @@ func describeChosen(ctx context.Context, run *extract.Request, db database, t Ta
 	if err != nil {
 		return nil, err
 	}
-	return choose(run, t, columns)
+	columns, err = choose(run, t, columns)
+	for _, c := range columns {
+		if err == nil && c.oid == inetOID {
+			err = keepMask(ctx, run, c)
+		}
+	}
+	return columns, err
 }
 
 // tableRead is the read of one range of a table, from one snapshot.
