@@ -101,6 +101,28 @@ class Cases:
         silt.env = {"RESOURCES__T__SOURCE": "sql_database", "RESOURCES__T__URL": url}
         return [silt, self.peer(f"dlt, {backend}", "sql", url, backend)]
 
+    def mirror(self, rows: int, against_append: bool) -> list[Contender]:
+        """The tables start from the database as it would have been with another amount in every 100th row."""
+        url = sql.postgres(self.flat(rows, "csv"))
+        database = {"RESOURCES__T__SOURCE": "sql_database", "RESOURCES__T__URL": url}
+        before = """SELECT id, user_id, CASE WHEN id % 100 = 0 THEN amount + 1 ELSE amount END AS amount, quantity, active,
+            status, country, email, note, created_at FROM t"""
+
+        def by_silt(path: Path) -> None:
+            env = database | VECTORS | {"RESOURCES__T__SOURCE_TABLE": "query:" + before}
+            subprocess.run([self.binaries / "silt", "--quiet", "run", "-b", path, "-d", "d"], env=env, check=True)
+
+        def by_peer(path: Path) -> None:
+            subprocess.run([sys.executable, Path(__file__).with_name("peer.py"), "copy", path, url, before], check=True)
+
+        silt = self.silt("run", start=self.inputs.made(f"mirror-{rows}", by_silt) / "d/t")
+        silt.env = database | {"RESOURCES__T__STRATEGY": "mirror"}
+        if against_append:
+            append = self.silt("run", name="silt, a plain append")
+            append.env = database
+            return [silt, append]
+        return [silt, self.peer("ConnectorX, delta-rs", "mirror", url, start=self.inputs.made(f"mirror-{rows}-peer", by_peer))]
+
     def table(self, name: str, source: Path, env: dict[str, str] | None = None) -> Path:
         def make(path: Path) -> None:
             subprocess.run(
@@ -194,6 +216,8 @@ class Cases:
             "small": Case("100 JSON rows", lambda: self.against_dlt(self.flat(100, "jsonl"))),
             "postgres": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION, "pyarrow")),
             "postgres-connectorx": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION, "connectorx")),
+            "mirror": Case("Mirror 2M PostgreSQL rows, 1% changed", lambda: self.mirror(2 * MILLION, False)),
+            "mirror-append": Case("Mirror 2M PostgreSQL rows, 1% changed", lambda: self.mirror(2 * MILLION, True)),
             "structs": Case("1M Go structs", self.structs, same_rows=False),
             "cores": Case("1M flat JSON rows, two cores", self.cores),
             "merge": Case("Upsert 100,000 scattered keys into 10M rows", lambda: self.merge(10 * MILLION, True)),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import polars
+    import pyarrow
 
 
 def with_dlt(table: str, source: str) -> None:
@@ -104,6 +105,27 @@ def sql(table: str, url: str, backend: str) -> None:
     destination = dlt.destinations.filesystem(str(path.parent.parent))
     pipeline = dlt.pipeline("bench", str(path.parent.parent / "work"), destination=destination, dataset_name=path.parent.name)
     pipeline.run(sql_table(url, path.name, backend=backend), table_format="delta")  # type: ignore[arg-type]
+
+
+def read_with_connectorx(url: str, query: str) -> "pyarrow.Table":
+    import connectorx
+
+    return connectorx.read_sql(url.replace("+psycopg2", ""), query, return_type="arrow", partition_on="id", partition_num=2)
+
+
+def copy(table: str, url: str, query: str) -> None:
+    from deltalake import write_deltalake
+
+    write_deltalake(table, read_with_connectorx(url, query))
+
+
+def mirror(table: str, url: str) -> None:
+    from deltalake import DeltaTable
+
+    rows = read_with_connectorx(url, "SELECT * FROM t")
+    changed = " OR ".join(f"(t.{name} IS DISTINCT FROM s.{name})" for name in rows.column_names if name != "id")
+    merger = DeltaTable(table).merge(rows, "t.id = s.id", source_alias="s", target_alias="t")
+    merger.when_matched_update_all(changed).when_not_matched_insert_all().when_not_matched_by_source_delete().execute()
 
 
 if __name__ == "__main__":

@@ -55,11 +55,12 @@ func (j *join) same(e *entry, version []byte) bool {
 	return j.versioned && string(own) == string(version)
 }
 
-func appendVersion(dst []byte, versions *columns.Digester, row int) []byte {
+// appendVersion takes nil for a join that is not versioned.
+func appendVersion(dst []byte, versions []uint64, row int) []byte {
 	if versions == nil {
 		return dst
 	}
-	return binary.LittleEndian.AppendUint64(dst, versions.Row(row).Lo)
+	return binary.LittleEndian.AppendUint64(dst, versions[row])
 }
 
 type bucket struct {
@@ -121,7 +122,7 @@ func (j *join) probe(key, version []byte, at position) error {
 }
 
 // probeRows is safe for concurrent use. It takes the lock only to record what it found. versions is nil unless the join is versioned.
-func (j *join) probeRows(cols []arrow.Array, versions *columns.Digester, rows []int32, first position) error {
+func (j *join) probeRows(cols []arrow.Array, versions []uint64, rows []int32, first position) error {
 	if j.buckets != nil {
 		return j.spillRows(cols, versions, rows, first)
 	}
@@ -148,17 +149,14 @@ func (j *join) probeRows(cols []arrow.Array, versions *columns.Digester, rows []
 	return nil
 }
 
-func (j *join) spillRows(cols []arrow.Array, versions *columns.Digester, rows []int32, first position) error {
-	var key, digests []byte
-	for _, row := range rows {
-		digests = appendVersion(digests, versions, int(row))
-	}
-	size, encode := len(digests)/max(len(rows), 1), columns.KeyEncoder(cols)
+func (j *join) spillRows(cols []arrow.Array, versions []uint64, rows []int32, first position) error {
+	var key, version []byte
+	encode := columns.KeyEncoder(cols)
 	j.lock.Lock()
 	defer j.lock.Unlock()
-	for i, row := range rows {
-		key = encode(key[:0], int(row))
-		if err := j.probe(key, digests[i*size:][:size], position{first.file, first.row + uint64(row)}); err != nil {
+	for _, row := range rows {
+		key, version = encode(key[:0], int(row)), appendVersion(version[:0], versions, int(row))
+		if err := j.probe(key, version, position{first.file, first.row + uint64(row)}); err != nil {
 			return err
 		}
 	}

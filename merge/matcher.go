@@ -183,11 +183,11 @@ func (m *matcher) addSource(b arrow.RecordBatch) error {
 	return nil
 }
 
-func (m *matcher) versions(s *side, b arrow.RecordBatch) *columns.Digester {
+func (m *matcher) versions(s *side, b arrow.RecordBatch) []uint64 {
 	if !s.versioned {
 		return nil
 	}
-	return columns.NewDigester(b, m.spec.Version)
+	return columns.Hashes(b, m.spec.Version)
 }
 
 // appendRank gives bytes that are higher for a better row. A null is the worst in both directions.

@@ -43,7 +43,7 @@ func matchMultiset(ctx context.Context, spec Spec, source Source, target Target,
 		Columns:  spec.Version,
 		MayMatch: func(func(string) (lo, hi arrow.Array)) bool { return true },
 		Visit: func(file int, first int64, b arrow.RecordBatch, rows []int32) error {
-			return m.visit(columns.NewDigester(b, spec.Version), columns.NewDigester(b, []string{tieColumn}), rows, position{file, uint64(first)})
+			return m.visit(columns.NewDigester(b, spec.Version), columns.Hashes(b, []string{tieColumn}), rows, position{file, uint64(first)})
 		},
 	})
 	for i := 0; i < fanOut && err == nil; i++ {
@@ -52,7 +52,7 @@ func matchMultiset(ctx context.Context, spec Spec, source Source, target Target,
 	return d, err
 }
 
-func (m *multiset) visit(digests, ties *columns.Digester, rows []int32, first position) error {
+func (m *multiset) visit(digests *columns.Digester, ties []uint64, rows []int32, first position) error {
 	keys, order := make([][16]byte, len(rows)), make([]byte, 0, len(rows)*versionBytes)
 	for i, row := range rows {
 		keys[i], order = digests.Row(int(row)).Bytes(), appendVersion(order, ties, int(row))

@@ -65,10 +65,12 @@ type Record struct {
 type MergeRules struct {
 	// Where, if set, takes the place of the keys: the rows that match it go, and all of the load's come.
 	Where string `json:"where,omitempty"`
-	// Since is the version of the root that a load with Where began at, or -1.
+	// Since is the version of the root that a load with Where or Sieved began at, or -1.
 	Since int64 `json:"since,omitempty"`
 	// FromCursor says that a mirror has only the rows that have changed, and the root's Present has all keys.
 	FromCursor bool `json:"from_cursor,omitempty"`
+	// Sieved says that a mirror has only the rows that differ from version Since, and that Present has the keys that are gone instead.
+	Sieved bool `json:"sieved,omitempty"`
 	// ValidFrom and ValidTo rename the columns of scd2. Active stands for null in ValidTo, and Boundary for the load's time.
 	ValidFrom string    `json:"valid_from,omitempty"`
 	ValidTo   string    `json:"valid_to,omitempty"`

@@ -116,7 +116,7 @@ func (m *Merge) sumChildren(ctx context.Context, root *Table) (loaded, stored *c
 	memory := m.Memory.For(budget.ChildSums).Bytes() / 2
 	loaded, stored = &childSums{spill.NewSums(memory)}, &childSums{spill.NewSums(memory)}
 	for _, c := range slices.Backward(children) {
-		names := m.comparedColumns(c.meta.Schema, c.staged.Columns, nil)
+		names := comparedColumns(c.meta.Schema, c.staged.Columns, nil)
 		if err := loaded.add(c.name, c.parent, names, Fitted(ctx, c.staged, c.meta, nil)(nil)); err != nil {
 			return loaded, stored, fmt.Errorf("table %s: %w", c.name, err)
 		}

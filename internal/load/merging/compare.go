@@ -1,12 +1,9 @@
 package merging
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -41,13 +38,17 @@ func (m *Merge) compares() bool {
 	return m.Record.Merge.Strategy == merge.Mirror || m.Record.Merge.SkipUnchanged
 }
 
-// comparedColumns leaves out what says where and when a row was loaded, and defaults, which the load did not choose.
-func (m *Merge) comparedColumns(table, staged *arrow.Schema, ignore []string) []string {
-	ignore = append([]string{normalize.ColumnID, normalize.ColumnParentID, normalize.ColumnRootID}, ignore...)
-	return slices.DeleteFunc(m.contentColumns(table, staged), func(name string) bool {
-		byDefault := deltaschema.Has(table.Field(columns.Index(table, name)), deltaschema.Default) && (staged == nil || columns.Index(staged, name) < 0)
-		return byDefault || slices.Contains(ignore, name) || normalize.IsFileMetadata(name)
-	})
+// comparedColumns leaves out what says where and when a row was loaded, and what the table fills in by itself. staged may be nil.
+func comparedColumns(table, staged *arrow.Schema, ignore []string) []string {
+	ignore = append([]string{normalize.ColumnID, normalize.ColumnLoadID, normalize.ColumnParentID, normalize.ColumnRootID}, ignore...)
+	var names []string
+	for _, f := range table.Fields() {
+		filledIn := (deltaschema.IsComputed(f) || deltaschema.Has(f, deltaschema.Default)) && (staged == nil || columns.Index(staged, f.Name) < 0)
+		if !filledIn && !slices.Contains(ignore, f.Name) && !normalize.IsFileMetadata(f.Name) {
+			names = append(names, f.Name)
+		}
+	}
+	return names
 }
 
 // Compare matches the load's root rows with those of t. A row's children are part of its content.
@@ -63,7 +64,7 @@ func (m *Merge) Compare(ctx context.Context, t *Table, meta txlog.Metadata, c Co
 
 func (m *Merge) compare(ctx context.Context, t *Table, meta txlog.Metadata, c Comparison, loaded, stored *childSums) (*merge.Decision, error) {
 	spec := c.Spec
-	spec.Version = append(m.comparedColumns(meta.Schema, t.Staged.Columns, c.Ignore), childrenColumn, changedColumn)
+	spec.Version = append(comparedColumns(meta.Schema, t.Staged.Columns, c.Ignore), childrenColumn, changedColumn)
 	source := func(names []string) staging.Batches { return loadedRows(ctx, t, meta, c, names, loaded) }
 	return merge.Match(ctx, spec, source, m.target(ctx, t, meta, c.Rows, stored), m.Memory.For(budget.MergeKeys).Bytes())
 }
@@ -96,39 +97,4 @@ func storedColumns(table *arrow.Schema, names []string, withIDs bool) []string {
 		names = append(names, normalize.ColumnID)
 	}
 	return names
-}
-
-// ErrLacksRows ends a mirror from a cursor, whose source has keys that neither the table nor the load has.
-var ErrLacksRows = errors.New("the table lacks rows from before the cursor")
-
-// mirrorFromCursor upserts the rows that have changed, and deletes those whose keys the source no longer lists.
-func (m *Merge) mirrorFromCursor(ctx context.Context, t *Table, meta txlog.Metadata) error {
-	spec := *m.Record.Merge
-	byKey, listed := merge.Spec{Strategy: merge.Mirror, PrimaryKey: spec.PrimaryKey}, cmp.Or(t.Staged.Present, &staging.Reader{})
-	keys, err := m.MatchKeys(ctx, t, meta, byKey, Fitted(ctx, listed, meta, spec.PrimaryKey), RowFilter{})
-	if err != nil {
-		return err
-	}
-	spec.Strategy, spec.SkipUnchanged = merge.Upsert, true
-	if m.rootMatch, err = m.Compare(ctx, t, meta, Comparison{Spec: spec}); err != nil {
-		return err
-	}
-	// A record that has been claimed goes ahead, and leaves it to the next load.
-	lacking, _ := keys.Counts()
-	if inserts, _ := m.rootMatch.Counts(); lacking > inserts && m.Record.Number == 0 {
-		return ErrLacksRows
-	}
-	d := withHits{keyDecision{m, t, m.rootMatch}, map[int]merge.Hits{}}
-	for file := range t.Live {
-		h := merge.Hits{Updated: roaring64.New(), Deleted: roaring64.New()}
-		if changed, ok := m.rootMatch.Hits(file); ok {
-			h = merge.Hits{Updated: changed.Updated, Deleted: changed.Deleted.Clone()}
-		}
-		if absent, ok := keys.Hits(file); ok {
-			h.Deleted.Or(roaring64.AndNot(absent.Deleted, h.Updated))
-		}
-		d.set(file, h)
-	}
-	t.Decision = d
-	return nil
 }

@@ -55,7 +55,8 @@ func (m *Merge) Diff(ctx context.Context, c Comparison) (d Difference, err error
 		return d, err
 	}
 	if c.Rows.Picks == nil {
-		c.Rows = m.unretired(meta)
+		from, to := m.validityColumns()
+		c.Rows, c.Ignore = m.unretired(meta), append(c.Ignore, from, to)
 	}
 	loaded, stored, err := m.sumChildren(ctx, t)
 	defer loaded.close()
@@ -70,7 +71,7 @@ func (m *Merge) Diff(ctx context.Context, c Comparison) (d Difference, err error
 	if err := m.SparePresent(ctx, t, meta, c.Rows); err != nil {
 		return d, err
 	}
-	names, key := m.comparedColumns(meta.Schema, t.Staged.Columns, c.Ignore), c.Spec.PrimaryKey
+	names, key := comparedColumns(meta.Schema, t.Staged.Columns, c.Ignore), c.Spec.PrimaryKey
 	shown, compared := key, append(slices.Clone(names), childrenColumn)
 	if len(key) == 0 {
 		shown = names[:min(len(names), 8)]

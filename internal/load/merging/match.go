@@ -68,6 +68,8 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 		return m.matchWhere(ctx, t, meta)
 	case m.Record.Rules.FromCursor:
 		return m.mirrorFromCursor(ctx, t, meta)
+	case m.Record.Rules.Sieved:
+		return m.mirrorFromSieve(ctx, t, meta)
 	case m.compares():
 		m.rootMatch, err = m.Compare(ctx, t, meta, Comparison{Spec: spec})
 		if t.Decision = (keyDecision{m, t, m.rootMatch}); err != nil {
@@ -90,12 +92,12 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 	return m.SparePresent(ctx, t, meta, m.currentRows(meta))
 }
 
-// contentColumns names the columns that make two rows the same or different. staged may be nil.
+// contentColumns names the columns that make two rows the same or different.
 func (m *Merge) contentColumns(table, staged *arrow.Schema) []string {
 	from, to := m.validityColumns()
 	var names []string
 	for _, f := range table.Fields() {
-		computed := deltaschema.IsComputed(f) && (staged == nil || columns.Index(staged, f.Name) < 0)
+		computed := deltaschema.IsComputed(f) && columns.Index(staged, f.Name) < 0
 		if !computed && !slices.Contains([]string{normalize.ColumnLoadID, from, to}, f.Name) {
 			names = append(names, f.Name)
 		}
