@@ -31,11 +31,25 @@ type Load struct {
 	DiscardedValues int64 `json:"discarded_values"`
 	// RejectedRows counts what went to the table of rejects. A file that could not be read is one.
 	RejectedRows int64 `json:"rejected_rows"`
-	// Warnings tell of variant columns, details that Delta cannot hold, and files that were skipped.
+	// ColumnChanges lists the columns that were added to an existing table, widened, or missing from a typed source.
+	ColumnChanges []ColumnChange `json:"column_changes,omitempty"`
+	// Warnings tell of those, of variant columns, details that Delta cannot hold, and files that were skipped.
 	Warnings []string `json:"warnings,omitempty"`
 	Seconds  float64  `json:"seconds"`
 	// Error is the text of the error, if this resource failed.
 	Error string `json:"error,omitempty"`
+}
+
+// ColumnChange is one way in which a source's columns differed from its table's.
+type ColumnChange struct {
+	Table string `json:"table_name"`
+	// Column has dots before the parts of a nested column.
+	Column string `json:"column"`
+	// Kind is "added", "widened" or "missing".
+	Kind string `json:"change"`
+	// From is the type that a widened column had, and To the type that it, or an added one, has now.
+	From string `json:"from_type,omitempty"`
+	To   string `json:"to_type,omitempty"`
 }
 
 // TableInfo is what a load did to one table.
@@ -96,6 +110,9 @@ func describe(result writer.Result) Load {
 	}
 	if !result.Repeated {
 		l.RejectedRows = result.Rejected.Rejects
+	}
+	for _, c := range result.ColumnChanges() {
+		l.ColumnChanges = append(l.ColumnChanges, ColumnChange(c))
 	}
 	for _, t := range result.Tables {
 		l.Tables = append(l.Tables, TableInfo{

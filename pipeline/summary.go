@@ -86,6 +86,12 @@ func (l *Load) add(later Load) {
 			l.Warnings = append(l.Warnings, warning)
 		}
 	}
+	earlier := l.ColumnChanges
+	for _, c := range later.ColumnChanges {
+		if !slices.Contains(earlier, c) {
+			l.ColumnChanges = append(l.ColumnChanges, c)
+		}
+	}
 	known := len(l.Tables)
 	for _, t := range later.Tables {
 		if i := slices.IndexFunc(l.Tables[:known], func(other TableInfo) bool { return other.Name == t.Name }); i >= 0 {

@@ -123,7 +123,7 @@ func checkNames(m Metadata) error {
 				return fault.Schemaf("a column has no name")
 			}
 			// A table that another engine made with such a name stays writable.
-			if m.ID == "" && !mapped && strings.ContainsAny(f.Name, " ,;{}()\n\t=") {
+			if m.ID == "" && !mapped && strings.ContainsAny(f.Name, deltaschema.NeedsMapping) {
 				return fault.Schemaf("Spark refuses the column name %q; rename it, or set the table property %s to name",
 					prefix+f.Name, property.ColumnMapping)
 			}

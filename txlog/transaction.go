@@ -39,6 +39,8 @@ type Transaction struct {
 	Adds, Removes, Changes []File
 	// NoDataChange says that the files only rearrange the table's rows.
 	NoDataChange bool
+	// Rearranged says so of single files among Adds and Removes, by their Path.
+	Rearranged map[string]bool
 	// RowIDsPreserved says that every row that was copied or updated kept its stable row id.
 	RowIDsPreserved bool
 	// Txns records a version for each appId.
@@ -74,7 +76,7 @@ func newDraft(ctx context.Context, base *Snapshot, tx Transaction) (*draft, erro
 	} else if tx.Metadata == nil {
 		return nil, fault.Configf("the first commit to %s needs the table's metadata", base.log.store.URL())
 	}
-	if len(tx.Removes) > 0 && !tx.NoDataChange && property.Bool(d.metadata.Configuration, property.AppendOnly) {
+	if slices.ContainsFunc(tx.Removes, d.changesData) && property.Bool(d.metadata.Configuration, property.AppendOnly) {
 		return nil, fault.Unsupportedf("%s is append-only (%s): its rows cannot be updated or deleted", base.log.store.URL(), property.AppendOnly)
 	}
 	d.touched = make(map[string]bool, len(tx.Adds)+len(tx.Removes))
@@ -169,6 +171,8 @@ func (d *draft) checkFiles() error {
 	return nil
 }
 
+func (d *draft) changesData(f File) bool { return !d.NoDataChange && !d.Rearranged[f.Path] }
+
 func (d *draft) tracksRows() bool {
 	return d.protocol.Supports(rowTracking) && !property.Bool(d.metadata.Configuration, property.RowTrackingSuspended)
 }
@@ -213,7 +217,7 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 		rows = append(rows, row{Domain: &domainAction{Domain: domain, Configuration: domains[domain]}})
 	}
 	for _, f := range d.Removes {
-		rows = append(rows, row{Remove: removeOf(f, now, !d.NoDataChange)})
+		rows = append(rows, row{Remove: removeOf(f, now, d.changesData(f))})
 	}
 	for _, add := range adds {
 		rows = append(rows, row{Add: add})
@@ -315,7 +319,7 @@ func (d *draft) numberRows(base *Snapshot, domains map[string]string) ([]*addAct
 		if d.tracksRows() && f.DefaultRowCommitVersion == nil {
 			f.DefaultRowCommitVersion = new(base.version + 1)
 		}
-		adds[i] = addOf(f, !d.NoDataChange)
+		adds[i] = addOf(f, d.changesData(f))
 	}
 	if mark.Highest != before {
 		text, _ := json.Marshal(mark)

@@ -286,5 +286,12 @@ func (l *Load) Commit(ctx context.Context, o CommitOptions) (Result, error) {
 		return Result{Tables: []TableResult{plan.Unchanged(l.Root)}, Repeated: true}, nil
 	}
 	result.EmptyPartitionValues += emptyValues
+	l.remark(&result, r)
 	return result, err
+}
+
+// remark adds what only the load's own process knows.
+func (l *Load) remark(result *Result, r *journal.Record) {
+	result.Incremental = len(r.Change.Cursors) > 0 && !r.Replaces()
+	result.Warnings = append(result.Warnings, l.unsetProperties()...)
 }

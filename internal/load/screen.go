@@ -8,6 +8,7 @@ import (
 
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/delta/tablewrite"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/merging"
@@ -40,7 +41,7 @@ func (l *Load) KnownRejects(ctx context.Context, table string) (rejects.Known, e
 func (l *Load) WritePresent(ctx context.Context, keys arrow.RecordBatch) error {
 	root := l.stagers[0]
 	if root.present == nil {
-		root.present = &stager{Member: root.Member, load: l, known: map[string]bool{}}
+		root.present = &stager{Member: root.Member, load: l, schema: arrow.NewSchema(nil, nil)}
 	}
 	return root.present.write(ctx, keys)
 }
@@ -94,6 +95,11 @@ func (s *stager) screen(b arrow.RecordBatch, note func(row int32, problem error)
 		}
 		s.checker = unused.Shaper
 	}
+	schema, err := tablewrite.Follow(s.checker.Layout().Schema, b.Schema())
+	if err != nil {
+		return err
+	}
+	s.checker.Retype(schema)
 	// What is wrong even without rows is no row's fault.
 	if err := s.checker.Learn(b.Schema()); err != nil {
 		return err

@@ -32,8 +32,10 @@ type stager struct {
 
 	final *staging.FileWriter
 
-	fields    []arrow.Field
-	known     map[string]bool
+	lastSeen *arrow.Schema
+	outgrown []outgrown
+
+	schema    *arrow.Schema
 	held      []arrow.RecordBatch
 	heldBytes int64
 	raw       *stage.Writer
@@ -46,7 +48,7 @@ type stager struct {
 
 // newStager needs only the part's name, parent and kind.
 func newStager(l *Load, m *family.Member, part journal.Table) (*stager, error) {
-	s := &stager{Member: m, load: l, part: part, known: map[string]bool{}}
+	s := &stager{Member: m, load: l, part: part, schema: arrow.NewSchema(nil, nil)}
 	if s.part.Properties = l.opts.Properties; part.Rejects {
 		// Those that name columns are meant for the rows' own tables.
 		s.part.Properties = maps.Clone(s.part.Properties)
@@ -118,15 +120,24 @@ func (s *stager) write(ctx context.Context, b arrow.RecordBatch) error {
 		}
 	}
 	s.part.Rows += b.NumRows()
+	if err := s.follow(ctx, b.Schema()); err != nil {
+		return err
+	}
 	if s.final != nil {
 		return s.final.Write(ctx, b)
 	}
-	first := len(s.fields) == 0
+	var added []arrow.Field
 	for _, f := range b.Schema().Fields() {
-		if !s.known[f.Name] {
-			s.known[f.Name] = true
-			s.fields = append(s.fields, arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable || !first, Metadata: deltaschema.HowRead(f)})
+		if !s.schema.HasField(f.Name) {
+			added = append(added, arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable || s.schema.NumFields() > 0, Metadata: deltaschema.HowRead(f)})
 		}
+	}
+	if added != nil {
+		s.schema = arrow.NewSchema(append(s.schema.Fields(), added...), nil)
+	}
+	b, err := tablewrite.Fit(b, s.schema, false)
+	if err != nil {
+		return err
 	}
 	if s.raw != nil {
 		return s.raw.Write(b)
@@ -135,13 +146,17 @@ func (s *stager) write(ctx context.Context, b arrow.RecordBatch) error {
 	if s.heldBytes <= s.load.Memory.For(budget.HeldRows).Bytes()/int64(len(s.load.stagers)) {
 		return nil
 	}
-	err := s.writeHeld(ctx)
+	err = s.writeHeld(ctx)
 	s.held = nil
 	return err
 }
 
+func (s *stager) newRaw(ctx context.Context) *stage.Writer {
+	return stage.New(ctx, stage.Options{Store: s.Store, Prefix: journal.StagedFolder, Buffers: s.load.buffers})
+}
+
 func (s *stager) writeHeld(ctx context.Context) error {
-	s.raw = stage.New(ctx, stage.Options{Store: s.Store, Prefix: journal.StagedFolder, Buffers: s.load.buffers})
+	s.raw = s.newRaw(ctx)
 	for _, b := range s.held {
 		if err := s.raw.Write(b); err != nil {
 			return err
@@ -151,8 +166,12 @@ func (s *stager) writeHeld(ctx context.Context) error {
 }
 
 func (s *stager) finish(ctx context.Context) (journal.Table, error) {
-	var err error
-	schema := arrow.NewSchema(s.fields, nil)
+	err := s.catchUp(ctx)
+	if err != nil {
+		return s.part, err
+	}
+	var files []txlog.File
+	schema := s.schema
 	if s.present != nil {
 		keys, err := s.present.finish(ctx)
 		if s.part.Present = &keys; err != nil {
@@ -162,18 +181,19 @@ func (s *stager) finish(ctx context.Context) (journal.Table, error) {
 	switch {
 	case s.closed:
 	case s.final != nil:
-		s.files, err = s.final.Close(ctx)
+		files, err = s.final.Close(ctx)
 		if s.final.Used() {
 			meta := s.final.Shaper.Metadata()
 			schema, s.part.PartitionBy, s.part.Properties = meta.Schema, meta.PartitionColumns, meta.Configuration
 		}
 	case s.raw != nil:
-		s.files, err = s.raw.Close()
+		files, err = s.raw.Close()
 		s.closed = true
 	}
 	if err != nil {
 		return s.part, err
 	}
+	s.files = append(files, s.files...)
 	s.part.Files = staging.JournalFiles(s.files)
 	if schema.NumFields() > 0 {
 		s.part.Schema, err = deltaschema.Format(schema)
@@ -207,6 +227,9 @@ func (s *stager) abort(ctx context.Context) {
 	}
 	if s.raw != nil {
 		s.raw.Abort()
+	}
+	for _, old := range s.outgrown {
+		stage.Discard(ctx, s.Store, old.files)
 	}
 	stage.Discard(ctx, s.Store, s.files)
 }

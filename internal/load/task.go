@@ -86,6 +86,7 @@ func (l *Load) CommitStaged(ctx context.Context, parts []journal.Table, o Commit
 			}
 		}
 	}
+	l.remark(&result, r)
 	for _, table := range result.Tables {
 		if table.Committed && table.Version == 0 {
 			_ = l.Root.Store.Delete(ctx, journal.NewFolder+table.Name) // Vacuum also removes a mark that is out of date.

@@ -3,10 +3,13 @@ package cast
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/internal/base/fault"
@@ -25,6 +28,8 @@ type Converter struct {
 	Cut int64
 	// Misfit, if set, is told of each row that does not fit, and that row becomes null.
 	Misfit func(row int)
+	// DropFields leaves out the fields of a struct that its new type lacks.
+	DropFields bool
 }
 
 // Array is the package's Array.
@@ -67,8 +72,24 @@ func (c *Converter) convert(a arrow.Array, to arrow.DataType, hidden []bool) (ar
 		}
 	case *array.Decimal128:
 		t, ok := to.(*arrow.Decimal128Type)
-		if own := from.(*arrow.Decimal128Type); ok && t.Scale == own.Scale && t.Precision >= own.Precision {
+		if own := from.(*arrow.Decimal128Type); ok && t.Scale == own.Scale && (t.Precision >= own.Precision ||
+			!slices.ContainsFunc(a.Values(), func(n decimal128.Num) bool { return !n.FitsInPrecision(t.Precision) })) {
 			return relabel(a, to), nil
+		}
+	case *array.Duration:
+		if to.ID() == arrow.INT64 {
+			return relabel(a, to), nil
+		}
+	case *array.Int32:
+		if to.ID() == arrow.INT64 {
+			out, _ := resize[int32, int64](a, to)
+			return out, nil
+		}
+	case *array.Int64:
+		if to.ID() == arrow.INT32 {
+			if out, fits := resize[int64, int32](a, to); fits {
+				return out, nil
+			}
 		}
 	case *array.Struct:
 		if t, ok := to.(*arrow.StructType); ok {
@@ -77,6 +98,9 @@ func (c *Converter) convert(a arrow.Array, to arrow.DataType, hidden []bool) (ar
 	case array.ListLike:
 		if t, ok := to.(arrow.ListLikeType); ok && (from.ID() == arrow.MAP) == (to.ID() == arrow.MAP) {
 			return c.convertList(a, t, hidden)
+		}
+		if t, ok := to.(*arrow.StructType); ok && wrapsList(t) {
+			return c.assemble(a, t, []arrow.Array{a}, hidden)
 		}
 	case array.ExtensionArray:
 		if _, nested := a.Storage().DataType().(arrow.NestedType); nested {
@@ -118,6 +142,23 @@ func (c *Converter) cutNanoseconds(a *array.Timestamp, to arrow.DataType, hidden
 	return array.MakeFromData(array.NewData(to, a.Len(), buffers, nil, a.NullN(), 0))
 }
 
+// resize is a short way between the commonest integers.
+func resize[From, To int32 | int64](a arrow.Array, to arrow.DataType) (_ arrow.Array, fits bool) {
+	values := make([]To, a.Len())
+	for i, n := range columns.Values[From](a) {
+		if values[i] = To(n); From(values[i]) != n {
+			return nil, false
+		}
+	}
+	buffers := []*memory.Buffer{validity(a), memory.NewBufferBytes(columns.Raw(values))}
+	return array.MakeFromData(array.NewData(to, a.Len(), buffers, nil, a.NullN(), 0)), true
+}
+
+// wrapsList reports the struct that earlier releases made of an inner list in Parquet's old form. Their tables keep it.
+func wrapsList(t *arrow.StructType) bool {
+	return t.NumFields() == 1 && t.Field(0).Type.ID() == arrow.LIST && (t.Field(0).Name == "array" || strings.HasSuffix(t.Field(0).Name, "_tuple"))
+}
+
 // relabel keeps the children of a flat array, which are the mark of package origin.
 func relabel(a arrow.Array, to arrow.DataType) arrow.Array {
 	return array.MakeFromData(array.NewData(to, a.Len(), a.Data().Buffers(), a.Data().Children(), a.NullN(), a.Data().Offset()))
@@ -145,6 +186,9 @@ func (c *Converter) convertStruct(a *array.Struct, to *arrow.StructType, hidden 
 	sources := make([]arrow.Array, len(fields))
 	for i, f := range a.DataType().(*arrow.StructType).Fields() {
 		j := fieldIndex(fields, f.Name)
+		if j < 0 && (c.DropFields || f.Type.ID() == arrow.NULL) {
+			continue
+		}
 		if j < 0 || sources[j] != nil {
 			return nil, fault.Schemaf("the field %q has no place in the type %s", f.Name, TypeName(to))
 		}

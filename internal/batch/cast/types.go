@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
 // Delta's two timestamp types.
@@ -22,6 +23,31 @@ const MaxPrecision = 38
 // DeltaType returns the Delta type that holds t. Times of day, intervals and decimals of more than
 // 38 digits become text, and a duration becomes a count of its own unit. Nested fields become nullable.
 func DeltaType(t arrow.DataType) (arrow.DataType, error) {
+	open, err := OpenType(t)
+	if err != nil {
+		return nil, err
+	}
+	return Closed(open), nil
+}
+
+// Closed makes text of the places in an open type that nothing has given a type. It returns t itself if there are none.
+func Closed(t arrow.DataType) arrow.DataType {
+	if t.ID() == arrow.NULL {
+		return arrow.BinaryTypes.String
+	}
+	fields, changed := deltaschema.Children(t), false
+	for i, f := range fields {
+		fields[i].Type = Closed(f.Type)
+		changed = changed || fields[i].Type != f.Type
+	}
+	if changed {
+		return deltaschema.WithChildren(t, fields)
+	}
+	return t
+}
+
+// OpenType is DeltaType, except that Arrow's null type stays, at any depth, for later input to fill.
+func OpenType(t arrow.DataType) (arrow.DataType, error) {
 	switch t := t.(type) {
 	case arrow.ExtensionType:
 		switch t.ExtensionName() {
@@ -30,11 +56,11 @@ func DeltaType(t arrow.DataType) (arrow.DataType, error) {
 		case "arrow.bool8":
 			return arrow.FixedWidthTypes.Boolean, nil
 		}
-		return DeltaType(t.StorageType())
+		return OpenType(t.StorageType())
 	case *arrow.DictionaryType:
-		return DeltaType(t.ValueType)
+		return OpenType(t.ValueType)
 	case *arrow.RunEndEncodedType:
-		return DeltaType(t.Encoded())
+		return OpenType(t.Encoded())
 	case *arrow.TimestampType:
 		if t.TimeZone == "" {
 			return TimestampNTZType, nil
@@ -50,17 +76,17 @@ func DeltaType(t arrow.DataType) (arrow.DataType, error) {
 	case *arrow.StructType:
 		return deltaStruct(t)
 	case *arrow.MapType:
-		key, err := DeltaType(t.KeyType())
+		key, err := OpenType(t.KeyType())
 		if err != nil {
 			return nil, err
 		}
-		item, err := DeltaType(t.ItemType())
+		item, err := OpenType(t.ItemType())
 		if err != nil {
 			return nil, err
 		}
 		return arrow.MapOf(key, item), nil
 	case arrow.ListLikeType:
-		element, err := DeltaType(t.Elem())
+		element, err := OpenType(t.Elem())
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +97,7 @@ func DeltaType(t arrow.DataType) (arrow.DataType, error) {
 
 func deltaScalar(t arrow.DataType) (arrow.DataType, error) {
 	switch t.ID() {
-	case arrow.BOOL, arrow.INT8, arrow.INT16, arrow.INT32, arrow.INT64, arrow.FLOAT32, arrow.FLOAT64:
+	case arrow.NULL, arrow.BOOL, arrow.INT8, arrow.INT16, arrow.INT32, arrow.INT64, arrow.FLOAT32, arrow.FLOAT64:
 		return t, nil
 	case arrow.UINT8:
 		return arrow.PrimitiveTypes.Int16, nil
@@ -87,7 +113,7 @@ func deltaScalar(t arrow.DataType) (arrow.DataType, error) {
 		return arrow.FixedWidthTypes.Date32, nil
 	case arrow.BINARY, arrow.LARGE_BINARY, arrow.BINARY_VIEW, arrow.FIXED_SIZE_BINARY:
 		return arrow.BinaryTypes.Binary, nil
-	case arrow.STRING, arrow.LARGE_STRING, arrow.STRING_VIEW, arrow.TIME32, arrow.TIME64, arrow.NULL,
+	case arrow.STRING, arrow.LARGE_STRING, arrow.STRING_VIEW, arrow.TIME32, arrow.TIME64,
 		arrow.INTERVAL_MONTHS, arrow.INTERVAL_DAY_TIME, arrow.INTERVAL_MONTH_DAY_NANO:
 		return arrow.BinaryTypes.String, nil
 	}
@@ -106,7 +132,7 @@ func deltaStruct(t *arrow.StructType) (arrow.DataType, error) {
 			return nil, fault.Schemaf("a struct has two fields called %q, which Delta cannot tell apart; rename one", f.Name)
 		}
 		seen[strings.ToLower(f.Name)] = true
-		inner, err := DeltaType(f.Type)
+		inner, err := OpenType(f.Type)
 		if err != nil {
 			return nil, err
 		}

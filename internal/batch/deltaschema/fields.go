@@ -23,11 +23,16 @@ const (
 	// Header and Dates are silt's too: the header that a column belongs to, and how it spells the dates of CSV.
 	Header = "silt.header"
 	Dates  = "silt.dates"
+	// DurationUnit is what the durations in a column count.
+	DurationUnit = "silt.durationUnit"
 	// FieldID is Arrow's key for a Parquet field id. It is never logged.
 	FieldID = "PARQUET:field_id"
 
 	variantMark = "silt.variant"
 )
+
+// NeedsMapping has the characters that Spark allows in a name only under column mapping.
+const NeedsMapping = " ,;{}()\n\t="
 
 // Variant is Delta's variant type: a struct of the two binary parts, marked so that IsVariant knows it.
 // Being a plain struct, it passes through code that has never heard of it.
@@ -162,7 +167,7 @@ func rewriteInside(f arrow.Field, edit func(arrow.Field) arrow.Field) arrow.Fiel
 // HowRead returns only the part of a field's metadata that says how files are read into it.
 func HowRead(f arrow.Field) arrow.Metadata {
 	var kept arrow.Field
-	for _, key := range []string{Dates, Header} {
+	for _, key := range []string{Dates, Header, DurationUnit} {
 		if raw, ok := f.Metadata.GetValue(key); ok {
 			kept = WithMeta(kept, key, raw)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/txlog"
 )
@@ -30,9 +31,8 @@ func Evolve(m txlog.Metadata, fields []arrow.Field, fresh bool) (txlog.Metadata,
 	})
 	for _, f := range fields {
 		if !m.Schema.HasField(f.Name) && !folded()[strings.ToLower(f.Name)] {
-			if property.Mapping(m.Configuration) == "" && strings.ContainsAny(f.Name, " ,;{}()\n\t=") {
-				return m, fault.Schemaf("Delta cannot hold the column name %q without column mapping; rename it, "+
-					"or make the table with the property %s set to name", f.Name, property.ColumnMapping)
+			if property.Mapping(m.Configuration) == "" && strings.ContainsAny(f.Name, deltaschema.NeedsMapping) {
+				return m, needsMapping(f.Name)
 			}
 			f.Nullable = f.Nullable || !fresh
 			added = append(added, f)
@@ -59,6 +59,11 @@ func Evolve(m txlog.Metadata, fields []arrow.Field, fresh bool) (txlog.Metadata,
 	return m, err
 }
 
+func needsMapping(name string) error {
+	return fault.Schemaf("Delta cannot hold the column name %q without column mapping; rename it, "+
+		"or make the table with the property %s set to name", name, property.ColumnMapping)
+}
+
 // SameMetadata reports that a commit need not repeat b when the table has a.
 func SameMetadata(a, b txlog.Metadata) bool {
 	return a.Schema.Equal(b.Schema) && slices.Equal(a.PartitionColumns, b.PartitionColumns) &&
@@ -81,6 +86,7 @@ func Accepts(current, staged txlog.Metadata) bool {
 			return false
 		}
 	}
+	current.Schema, staged.Schema = deltaschema.WithoutTypeChanges(current.Schema), deltaschema.WithoutTypeChanges(staged.Schema)
 	for _, want := range current.Schema.Fields() {
 		i := columns.Index(staged.Schema, want.Name)
 		if i < 0 {

@@ -8,10 +8,11 @@ import (
 
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/duration"
 )
 
-// Fit gives the columns of b the names and types that schema has for them. Rows are normalised for
-// the table as it was when their load began, so this has work only if another writer changed it since.
+// Fit gives the columns of b the names, types and units that schema has for them. Rows are normalised for
+// the table as it was when their load began, so this has work only if later rows or another writer changed it since.
 // With variants, a value that does not fit moves to a variant column.
 func Fit(b arrow.RecordBatch, schema *arrow.Schema, variants bool) (arrow.RecordBatch, error) {
 	for i := 0; i < int(b.NumCols()); i++ {
@@ -21,6 +22,13 @@ func Fit(b arrow.RecordBatch, schema *arrow.Schema, variants bool) (arrow.Record
 			continue
 		}
 		want := schema.Field(at)
+		if from, to := duration.Recorded(have), duration.Recorded(want); !duration.Agree(from, to) {
+			counted, err := duration.Convert(b.Column(i), from, to, nil)
+			if err != nil {
+				return nil, fmt.Errorf("column %q: %w", want.Name, err)
+			}
+			b = columns.With(b, to.Record(have), counted)
+		}
 		if want.Name == have.Name && arrow.TypeEqual(want.Type, have.Type) {
 			continue
 		}

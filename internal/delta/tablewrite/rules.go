@@ -25,6 +25,8 @@ type rules struct {
 	schema              *arrow.Schema
 	checks              []check
 	defaults, generated []computed
+	// read names the columns that their expressions use.
+	read []string
 }
 
 type check struct {
@@ -87,6 +89,7 @@ func (r *rules) bind(what, text string) (*expr.Expr, *expr.Bound, error) {
 		// The table's own expression is no mistake of the user's, whatever kind the cause has.
 		return nil, nil, fault.Unsupportedf("silt cannot honour the %s (%s): %v", what, text, err)
 	}
+	r.read = append(r.read, parsed.Columns()...)
 	return parsed, bound, nil
 }
 
@@ -132,7 +135,7 @@ func (r *rules) verify(b arrow.RecordBatch, fail func(row int, problem error) er
 			if col.IsValid(row) {
 				continue
 			}
-			if err := fail(row, notNull(f.Name)); err != nil {
+			if err := fail(row, nullError{notNull(f.Name), f.Name}); err != nil {
 				return err
 			}
 		}
@@ -158,6 +161,14 @@ func (r *rules) verify(b arrow.RecordBatch, fail func(row int, problem error) er
 	}
 	return nil
 }
+
+// nullError is notNull for a column at the top.
+type nullError struct {
+	error
+	column string
+}
+
+func (e nullError) Unwrap() error { return e.error }
 
 func notNull(column string) error {
 	return fault.Schemaf("column %q is NOT NULL, and a row has no value for it", column)

@@ -1,6 +1,8 @@
 package tablewrite
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -136,6 +138,7 @@ func (s *Shaper) shape(b arrow.RecordBatch, kept map[string]arrow.Array, fail fu
 		}
 		b = columns.With(b, arrow.Field{Name: id.name}, values)
 	}
+	given := b.Schema()
 	if b, err = s.rules.complete(b); err != nil {
 		return nil, err
 	}
@@ -150,7 +153,15 @@ func (s *Shaper) shape(b arrow.RecordBatch, kept map[string]arrow.Array, fail fu
 	if b.Schema() != s.meta.Schema {
 		b = array.NewRecordBatch(s.meta.Schema, b.Columns(), b.NumRows())
 	}
-	return b, s.rules.verify(b, fail)
+	return b, s.rules.verify(b, func(row int, problem error) error { return fail(row, explainAbsent(problem, given)) })
+}
+
+// explainAbsent says what to do if the rows have no such column at all as the one that must not be null.
+func explainAbsent(problem error, given *arrow.Schema) error {
+	if null, ok := errors.AsType[nullError](problem); ok && columns.Index(given, null.column) < 0 {
+		return fmt.Errorf("%w; if the source has lost the column, bring it back, or load everything again with --refresh, which drops it", problem)
+	}
+	return problem
 }
 
 // Layout is Metadata without the identity marks. Its schema is the same value until a column is added.

@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/duration"
 )
 
 // typedBatch is input that has columns and types already.
@@ -26,6 +27,9 @@ type typedBatch struct {
 	table     *table
 	columns   []*column // one for each field of rows
 	opts      *Options
+	// units has what the durations of each column count, as of this batch.
+	units   map[*column]duration.Units
+	widened []widening
 	// nullColumn is a column of the table that rows has as Arrow's null type, if there is one.
 	nullColumn *column
 
@@ -75,9 +79,18 @@ func (n *Normalizer) startBatch(b *typedBatch) error {
 	if err := n.schema.settleBatch(b); err != nil {
 		return fmt.Errorf("%s: %w", b.name, err)
 	}
+	b.units = map[*column]duration.Units{}
+	for i, c := range b.columns {
+		if c == nil {
+			continue
+		}
+		if n.settleUnits(c, duration.Of(b.rows.Column(i).DataType())); c.units != nil {
+			b.units[c] = c.units
+		}
+	}
 	return n.start(func() (Chunk, Report, error) {
 		chunk, err := b.build(n.schema)
-		if err != nil {
+		if chunk.widened = b.widened; err != nil {
 			err = fmt.Errorf("%s: %w", b.name, err)
 		}
 		return chunk, b.report, err
@@ -88,7 +101,8 @@ func (s *schema) settleBatch(b *typedBatch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	fields := b.rows.Schema().Fields()
-	if b.rows.Schema() != s.lastBatch {
+	unseen := b.rows.Schema() != s.lastBatch
+	if unseen {
 		keys := make([]names, len(fields))
 		for i, f := range fields {
 			keys[i] = s.opts.namesOf(f.Name)
@@ -107,12 +121,16 @@ func (s *schema) settleBatch(b *typedBatch) error {
 			if c.exists {
 				b.nullColumn = c
 			}
-		case c.typ == nil && nestsDeeper(fields[i].Type, jsonscan.MaxDepth):
+		case (c.typ == nil || unseen && s.opts.mayWiden(c)) && nestsDeeper(fields[i].Type, jsonscan.MaxDepth):
 			return fault.Dataf("column %q: structs, lists and maps nest deeper than the limit of %d levels", fields[i].Name, jsonscan.MaxDepth)
 		case c.typ == nil:
-			if c.typ, err = cast.DeltaType(fields[i].Type); err != nil {
+			if c.open, err = cast.OpenType(fields[i].Type); err != nil {
 				return fmt.Errorf("column %q: %w", fields[i].Name, err)
 			}
+			c.typ = cast.Closed(c.open)
+		}
+		if unseen {
+			c.note(fields[i].Type)
 		}
 	}
 	return nil
@@ -213,17 +231,8 @@ func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Arra
 		return nil, nil
 	}
 	var converter cast.Converter
-	if mode := b.opts.Contract.DataType; mode == DiscardRow || mode == DiscardValue && !c.required() {
-		converter.Misfit = func(row int) { b.discard(mode, row) }
-	} else if b.opts.Reject {
-		converter.Misfit = func(row int) {
-			b.reject(row, fault.Schemaf("the value %s does not fit the column %q, which is %s", cast.ValueAt(a, row), c.name, cast.TypeName(c.typ)))
-		}
-	}
-	out, err := converter.Array(a, c.typ)
-	if err != nil && !c.exists && c.hint.Type == nil {
-		return nil, fmt.Errorf("column %q: %w; give the column another type in type_hints", c.name, err)
-	} else if err != nil {
+	out, err := b.fit(&converter, a, c)
+	if err != nil {
 		return nil, fmt.Errorf("column %q: %w", c.name, err)
 	}
 	if !validText(out) {
@@ -238,6 +247,47 @@ func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Arra
 		}
 	}
 	b.report.CutTimestamps += converter.Cut
+	return out, nil
+}
+
+// fit gives a the type and the units of its column, which widens if it must and may.
+func (b *typedBatch) fit(converter *cast.Converter, given arrow.Array, c *column) (arrow.Array, error) {
+	mode := b.opts.Contract.DataType
+	newFields := mode == Evolve && b.opts.Contract.Columns != Evolve && c.exists && cast.GainsFields(c.stored, cast.Grow(c.stored, given))
+	if newFields {
+		mode = b.opts.Contract.Columns
+	}
+	var misfit func(row int, problem error)
+	if mode == DiscardRow || mode == DiscardValue && !c.required() {
+		misfit = func(row int, _ error) { b.discard(mode, row) }
+	} else if b.opts.Reject {
+		misfit = b.reject
+	}
+	a, err := inUnits(given, b.units[c], misfit)
+	if err != nil {
+		return nil, err
+	}
+	open := b.typeFor(a, c)
+	typ := cast.Closed(open)
+	if misfit != nil {
+		converter.Misfit = func(row int) {
+			misfit(row, fault.Schemaf("the value %s does not fit the column %q, which is %s", cast.ValueAt(a, row), c.name, cast.TypeName(typ)))
+		}
+	}
+	out, err := converter.Array(a, typ)
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, b.opts.wayThrough(c, a))
+	}
+	if newFields && mode == DiscardValue {
+		// The values are counted. Only the new fields go, unless others do not fit either.
+		if rest, err := (&cast.Converter{DropFields: true}).Array(a, typ); err == nil {
+			out = rest
+		}
+	}
+	large := c.open != nil && b.opts.mayWiden(c) && exceedsDouble(out)
+	if open != c.typ || large {
+		b.widened = append(b.widened, widening{b.table, c, open, large})
+	}
 	return out, nil
 }
 
@@ -269,7 +319,8 @@ func (b *typedBatch) systemColumn(c *column, arrays map[*column]arrow.Array) arr
 func (b *typedBatch) assemble(order []*column, arrays map[*column]arrow.Array) Chunk {
 	fields, cols := make([]arrow.Field, len(order)), make([]arrow.Array, len(order))
 	for i, c := range order {
-		fields[i], cols[i] = c.field(), arrays[c]
+		fields[i], cols[i] = b.units[c].Record(c.field()), arrays[c]
+		fields[i].Type = cols[i].DataType()
 	}
 	chunk := Chunk{Root: array.NewRecordBatch(arrow.NewSchema(fields, nil), cols, b.rows.NumRows())}
 	if b.opts.Reject {

@@ -75,6 +75,7 @@ type chunkBuilder struct {
 	report Report
 	// problems has the root rows that are rejected.
 	problems Problems
+	widened  []widening
 }
 
 // tableBuilder makes the batch for one table of a chunk.
@@ -99,6 +100,8 @@ type draft struct {
 	// moved holds the values that came here as variants.
 	moved []cell
 	array arrow.Array
+	// typ is nil until a value does not fit, and then the open type that the column has here.
+	typ arrow.DataType
 }
 
 // build makes a chunk. If that turns up bad rows, it is made again without them.
@@ -176,6 +179,7 @@ func (b *chunkBuilder) build(p part) (Chunk, error) {
 			chunk.Children = append(chunk.Children, child)
 		}
 	}
+	chunk.widened = b.widened
 	return chunk, nil
 }
 
@@ -336,7 +340,11 @@ func (b *tableBuilder) batch() arrow.RecordBatch {
 		if a == nil || a.NullN() == rows && d.column.hint.Type == nil && b.schema.opts.Defaults[d.column.name] == nil {
 			return
 		}
-		fields, arrays = append(fields, d.column.field()), append(arrays, a)
+		f := d.column.field()
+		if d.typ != nil {
+			f.Type = a.DataType()
+		}
+		fields, arrays = append(fields, f), append(arrays, a)
 		for _, c := range d.moved {
 			if !b.isDropped(c.row) {
 				b.report.addVariants(b.set.table.name, d.column.name, 1)

@@ -11,7 +11,7 @@ import (
 
 // Chunk is a run of consecutive root rows, with all of their child rows.
 // A batch may lack columns that are null throughout it, and later batches may bring new ones.
-// A column's type never changes within a load, and equals the table's if the table has the column.
+// A column's type starts as the table's or the first rows', and may become wider in later chunks, as may the units of durations become finer.
 type Chunk struct {
 	// Root is nil if there are only rejects.
 	Root arrow.RecordBatch
@@ -22,7 +22,8 @@ type Chunk struct {
 	RejectedKeys []arrow.RecordBatch
 
 	// origin is set if bad rows are rejected.
-	origin *origin
+	origin  *origin
+	widened []widening
 }
 
 // Child holds a Chunk's rows for one child table.

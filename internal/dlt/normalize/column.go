@@ -3,6 +3,7 @@ package normalize
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 
@@ -85,7 +86,11 @@ func (b *tableBuilder) collect(d *draft) error {
 
 func (b *tableBuilder) convert(d *draft) error {
 	col, buf := d.column, b.tape.buf
-	id, size := col.typ.ID(), 0
+	typ := col.typ
+	if d.typ != nil {
+		typ = cast.Closed(d.typ)
+	}
+	id, size := typ.ID(), 0
 	if id == arrow.STRING || id == arrow.BINARY {
 		for _, c := range d.cells {
 			if c.kind < anyTrue {
@@ -96,7 +101,7 @@ func (b *tableBuilder) convert(d *draft) error {
 	if col.hint.JSON || col.hint.Time {
 		id = arrow.NULL
 	}
-	out := cast.NewBuilder(col.typ, b.rows(), size)
+	out := cast.NewBuilder(typ, b.rows(), size)
 	for _, c := range d.cells {
 		out.PadTo(int(c.row - b.from))
 		// These cases only shorten the way for the commonest values: appendCell gives the same result.
@@ -148,7 +153,9 @@ func (b *tableBuilder) convert(d *draft) error {
 				}
 			}
 		}
-		if err := b.appendCell(out, col, c); err != nil {
+		if err := b.appendCell(out, col, c); errors.Is(err, errWidened) {
+			return b.convert(d)
+		} else if err != nil {
 			if err := b.fail(c, err); err != nil {
 				return err
 			}
@@ -210,6 +217,9 @@ func asJSON(v cast.Value, untyped bool) cast.Value {
 
 // misfit deals with a value that its column cannot hold.
 func (b *tableBuilder) misfit(col *column, c cell, of class) error {
+	if b.widen(col) {
+		return errWidened
+	}
 	mode := b.schema.opts.Contract.DataType
 	if mode == DiscardRow || mode == DiscardValue && !col.required() {
 		b.discard(mode, c)

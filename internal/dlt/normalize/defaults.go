@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 )
 
@@ -50,7 +51,11 @@ func (b *tableBuilder) fillDefaults() error {
 		if d.array == nil {
 			d.array = columns.Nulls(c.typ, b.rows())
 		}
-		withDefault, err := array.Concatenate([]arrow.Array{d.array, defaults[name]}, memory.DefaultAllocator)
+		value, err := cast.Array(defaults[name], d.array.DataType())
+		if err != nil {
+			return err
+		}
+		withDefault, err := array.Concatenate([]arrow.Array{d.array, value}, memory.DefaultAllocator)
 		if err != nil {
 			return err
 		}

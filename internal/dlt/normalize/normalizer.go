@@ -66,6 +66,9 @@ type Normalizer struct {
 	typedName string
 	typedRows int64
 
+	// widest lists, by table, the columns that have a widest type.
+	widest map[string][]*column
+
 	reporting sync.Mutex
 	report    Report
 	repeated  int64
@@ -107,6 +110,7 @@ func New(ctx context.Context, opts Options, emit func(Chunk) error) *Normalizer 
 		opts:       opts,
 		emit:       emit,
 		shapes:     shapes{},
+		widest:     map[string][]*column{},
 		tapeBytes:  usualTape(opts.Memory),
 		rowLimit:   int(min(max(opts.Memory.For(budget.LongestRow).Alone(), minRowLimit), maxRowLimit)),
 		input:      budget.NewAccount(opts.Memory.For(budget.ParserInput)),
@@ -142,6 +146,8 @@ func (n *Normalizer) Close() (Report, error) {
 	if n.repeated > 0 {
 		n.warn("%d keys were repeated within one JSON object; the last value of each was kept", n.repeated)
 	}
+	n.warnOfHints()
+	n.report.Drift = n.drift()
 	return n.report, err
 }
 
@@ -414,6 +420,9 @@ func (n *Normalizer) emitInOrder() error {
 		// A row that is rejected while it is emitted needs its text.
 		if !n.opts.Reject {
 			n.recycle(k.lastOf)
+		}
+		if err := n.level(&k.chunk); err != nil {
+			return err
 		}
 		if k.chunk.Root != nil || len(k.chunk.Rejects) > 0 {
 			n.schema.callbacks.Lock()

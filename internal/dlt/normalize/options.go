@@ -97,6 +97,8 @@ type Report struct {
 	Variants map[string]map[string]int64
 	// CutTimestamps counts values that had digits past the microsecond.
 	CutTimestamps int64
+	// Drift is of the root table.
+	Drift Drift
 	// Warnings are further remarks for the load's summary.
 	Warnings []string
 }

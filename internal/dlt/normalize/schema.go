@@ -12,7 +12,9 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/batch/duration"
 	"github.com/silt/silt/internal/dlt/naming"
 )
 
@@ -74,6 +76,15 @@ type column struct {
 	name   string
 	typ    arrow.DataType // nil until a value decides it
 	exists bool
+	// stored is the type in the table, or nil. computed is set if the table fills the column itself.
+	stored   arrow.DataType
+	computed bool
+	// open is the open type of a new column that typed input has made, and source all that such input has declared.
+	open, source arrow.DataType
+	// units belongs to the goroutine that settles. widest and large, which are as in widening, belong to the one that emits.
+	units  duration.Units
+	widest arrow.DataType
+	large  bool
 	hint   Hint
 	// key marks a column that takes neither a null nor a variant.
 	key, primary bool
@@ -187,6 +198,7 @@ func (t *table) adopt(existing *arrow.Schema) {
 	t.exact, t.folded, t.normalised = map[string]*column{}, map[string]*column{}, map[string]*column{}
 	for _, f := range slices.Backward(existing.Fields()) {
 		c := &column{name: f.Name, typ: f.Type, exists: true, variant: variantType(f.Name) != nil}
+		c.stored, c.computed, c.units = f.Type, deltaschema.IsComputed(f), duration.Recorded(f)
 		c.dates, _ = deltaschema.Meta(f, deltaschema.Dates)
 		t.exact[f.Name], t.folded[strings.ToLower(f.Name)] = c, c
 		if !t.direct {
@@ -245,7 +257,10 @@ func (t *table) named(name string) *column {
 	if t.added[key] == nil {
 		typ := variantType(name)
 		pin := t.pinned[key]
-		c := &column{name: cmp.Or(pin.Name, name), typ: cmp.Or(typ, pin.Type), variant: typ != nil}
+		c := &column{name: cmp.Or(pin.Name, name), typ: cmp.Or(typ, pin.Type), variant: typ != nil, units: duration.Recorded(pin)}
+		if typ == nil && IsDeclared(pin) {
+			c.open, c.typ = pin.Type, cast.Closed(pin.Type)
+		}
 		if c.dates, _ = deltaschema.Meta(pin, deltaschema.Dates); c.dates != "" {
 			c.record(deltaschema.Dates, c.dates)
 		}

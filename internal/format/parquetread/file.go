@@ -31,6 +31,8 @@ type File struct {
 	int96 map[int]bool
 	// intervals marks the leaves that are turned into text.
 	intervals map[int]bool
+	// durations has the units of the leaves that are durations.
+	durations map[int]arrow.TimeUnit
 	calendar  calendar
 	rowLimit  int64
 }
@@ -45,22 +47,20 @@ func Open(r io.ReaderAt, size int64, name string, rowLimit int64) (*File, error)
 	return f, nil
 }
 
-func (f *File) readFooter() error {
-	reader, err := file.NewParquetReader(io.NewSectionReader(f.source, 0, f.size))
-	if err != nil {
+func (f *File) readFooter() (err error) {
+	if f.footer, err = f.parseFooter(); err != nil {
 		return err
 	}
-	f.footer = reader.MetaData()
+	arrowSchema := f.footer.KeyValueMetadata().FindValue(arrowSchemaKey)
 	f.calendar = calendarOf(f.footer.KeyValueMetadata())
 	if f.simplifyFooter() {
 		data, err := f.footer.Serialize(context.Background())
 		if err != nil {
 			return err
 		}
-		if f.footer, err = metadata.NewFileMetaData(data, nil); err != nil {
+		if f.footer, err = f.decodeFooter(data); err != nil {
 			return err
 		}
-		f.footer.SetSourceFileSize(f.size)
 	}
 	f.footer.WriterVersion() // set on first use, which must not be concurrent
 	var rows int64
@@ -78,6 +78,7 @@ func (f *File) readFooter() error {
 		return err
 	}
 	f.fields = decoder.Manifest.Fields
+	f.durations = findDurations(arrowSchema, f.fields)
 	fields := make([]arrow.Field, len(f.fields))
 	for i := range fields {
 		fields[i] = f.presentField(&f.fields[i])
@@ -117,7 +118,7 @@ func (f *File) simplifyFooter() (changed bool) {
 			e.LogicalType, e.ConvertedType, changed = nil, zeroLike(e.ConvertedType), true
 		}
 	}
-	return changed
+	return f.modernizeLists() || changed
 }
 
 // These two are generic because arrow-go does not let the footer's types be named.

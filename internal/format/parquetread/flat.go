@@ -44,7 +44,7 @@ func isFlat(physical parquet.Type, t arrow.DataType) bool {
 	switch t.ID() {
 	case arrow.INT32, arrow.DATE32:
 		return physical == parquet.Types.Int32
-	case arrow.INT64, arrow.TIMESTAMP:
+	case arrow.INT64, arrow.TIMESTAMP, arrow.DURATION:
 		return physical == parquet.Types.Int64
 	case arrow.FLOAT32, arrow.FLOAT64:
 		return true

@@ -31,10 +31,13 @@ func leaves(field *pqarrow.SchemaField) []int {
 	return all
 }
 
-// presentField is the field as callers see it, with timestamps in place of INT96 bytes, and text in place of intervals.
+// presentField is the field as callers see it, with timestamps in place of INT96 bytes, text in place of intervals, and its durations.
 func (f *File) presentField(field *pqarrow.SchemaField) arrow.Field {
 	out := *field.Field
-	if !slices.ContainsFunc(leaves(field), func(leaf int) bool { return f.int96[leaf] || f.intervals[leaf] }) {
+	if !slices.ContainsFunc(leaves(field), func(leaf int) bool {
+		_, isDuration := f.durations[leaf]
+		return isDuration || f.int96[leaf] || f.intervals[leaf]
+	}) {
 		return out
 	}
 	children := make([]arrow.Field, len(field.Children))
@@ -53,6 +56,8 @@ func (f *File) presentField(field *pqarrow.SchemaField) arrow.Field {
 		out.Type = arrow.FixedWidthTypes.Timestamp_us
 		if f.intervals[field.ColIndex] {
 			out.Type = arrow.BinaryTypes.String
+		} else if unit, ok := f.durations[field.ColIndex]; ok {
+			out.Type = &arrow.DurationType{Unit: unit}
 		}
 	}
 	return out
@@ -69,6 +74,9 @@ func present(d arrow.ArrayData, t arrow.DataType) arrow.ArrayData {
 	}
 	if t.ID() == arrow.STRING && d.DataType().ID() == arrow.FIXED_SIZE_BINARY {
 		return intervalsAsText(array.NewFixedSizeBinaryData(d))
+	}
+	if t.ID() == arrow.DURATION {
+		return array.NewData(t, d.Len(), d.Buffers(), nil, d.NullN(), d.Offset())
 	}
 	if t.ID() != arrow.TIMESTAMP || d.DataType().ID() == arrow.TIMESTAMP {
 		return d

@@ -9,6 +9,7 @@ import (
 
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/internal/delta/tablewrite"
 	"github.com/silt/silt/internal/load/export"
@@ -33,6 +34,11 @@ func newPlan(ctx context.Context, f *family.Family, r *journal.Record, held Held
 	p := plan.New(ctx, f, r)
 	if err := gather(ctx, p, held); err != nil {
 		return nil, err
+	}
+	for _, t := range p.Tables {
+		if err := widen(ctx, t); err != nil {
+			return nil, fmt.Errorf("table %s: %w", t.Name, err)
+		}
 	}
 	fill, err := fillerFor(ctx, p, held)
 	if err != nil {
@@ -165,6 +171,15 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 	}
 	if len(t.Tx.Removes) > 0 && property.Bool(t.Meta.Configuration, property.AppendOnly) {
 		return family.ErrAppendOnly
+	}
+	if t.Rewrites {
+		if len(t.Tx.Adds)+len(t.Tx.Removes) > 0 && !t.Clear {
+			if err := rewriteRest(ctx, p, t); err != nil {
+				return err
+			}
+		}
+		// Until here, the changes kept a match from trusting the statistics of narrower files.
+		t.Meta.Schema = deltaschema.WithoutTypeChanges(t.Meta.Schema)
 	}
 	t.Tx.Metrics[plan.MetricFiles] += int64(len(t.Tx.Adds))
 	t.Tx.Metrics[plan.MetricRemovedFiles] += int64(len(t.Tx.Removes))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/plan"
 )
@@ -29,12 +30,18 @@ func commitTables(ctx context.Context, p *plan.Plan, committed map[string]plan.T
 		commits.SetLimit(inFlight)
 		for _, t := range level {
 			commits.Go(func() error {
+				var columns []deltaschema.Change
+				if t.Snap != nil && t.Tx.Metadata != nil && !t.Fresh {
+					columns = deltaschema.Changes(t.Snap.Metadata().Schema.Fields(), t.Meta.Schema.Fields())
+				}
 				if err := commitTable(ctx, p.Record, t); err != nil {
 					return fmt.Errorf("table %s: %w", t.Name, err)
 				}
 				lock.Lock()
 				defer lock.Unlock()
-				committed[t.Name] = plan.ResultOf(t.Member, t.Snap.Version(), t.Tx.Metrics)
+				result := plan.ResultOf(t.Member, t.Snap.Version(), t.Tx.Metrics)
+				result.Columns = columns
+				committed[t.Name] = result
 				return nil
 			})
 		}

@@ -31,7 +31,9 @@ func (a *applier) planUndo(ctx context.Context, m *family.Member) (txlog.Transac
 	}
 	removed := before.removed.Without(live)
 	untouched := len(added.Without(live)) == 0
-	if a.record.Refresh && before.meta != nil && !tablewrite.SameMetadata(*before.meta, meta) {
+	// Without type widening, narrower files can come back only with their types.
+	widened := before.meta != nil && len(tablewrite.Widened(before.meta.Schema, meta.Schema)) > 0 && !property.Bool(meta.Configuration, property.TypeWidening)
+	if widened && untouched && len(live) == len(added) || a.record.Refresh && before.meta != nil && !tablewrite.SameMetadata(*before.meta, meta) {
 		if !untouched || len(live) > len(added) {
 			return tx, family.Impossible(errors.New("the load changed its columns, and others have written to it since"))
 		}
@@ -40,7 +42,7 @@ func (a *applier) planUndo(ctx context.Context, m *family.Member) (txlog.Transac
 		}
 		tx.Metadata = &meta
 	}
-	if !untouched {
+	if !untouched || widened && tx.Metadata == nil {
 		return a.planRowUndo(ctx, m, added.Without(nil), removed, live.Without(nil))
 	}
 	tx.Adds, tx.Removes = removed, added.Without(nil)

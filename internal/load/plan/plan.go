@@ -37,6 +37,8 @@ type Table struct {
 	Meta   txlog.Metadata
 	// Fresh starts the columns anew, and Clear removes all rows.
 	Fresh, Clear bool
+	// Rewrites is set if Meta has wider types than the files that stay, and Rechecks if their rows must pass its rules again.
+	Rewrites, Rechecks bool
 	// HasOwnTxn is set for a commit that is needed for the writer's txn action alone.
 	HasOwnTxn bool
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strconv"
 
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/delta/scan"
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/txlog"
@@ -32,7 +33,9 @@ type Result struct {
 	Repeated bool
 	// EmptyPartitionValues counts the empty strings that were stored as null.
 	EmptyPartitionValues int64
-	// Warnings tell of what failed after the load had happened.
+	// Incremental is set if the load moved a cursor, and so left older rows unread.
+	Incremental bool
+	// Warnings tell of settings that had no effect, and of what failed after the load had happened.
 	Warnings []string
 }
 
@@ -44,6 +47,8 @@ type TableResult struct {
 	Committed                       bool
 	Inserted, Updated, Deleted      int64
 	FilesAdded, FilesRemoved, Bytes int64
+	// Columns lists those that the commit added to an existing table, or widened.
+	Columns []deltaschema.Change
 }
 
 // ResultOf describes a version of m by its metrics, which are nil if the load did not commit it.

@@ -99,12 +99,21 @@ func (w *FileWriter) Close(ctx context.Context) ([]txlog.File, error) {
 			return nil, err
 		}
 	}
+	return w.Cut(ctx)
+}
+
+// Cut finishes the files so far and returns them. More rows may follow.
+func (w *FileWriter) Cut(ctx context.Context) ([]txlog.File, error) {
 	if w.sorted != nil {
-		if err := w.writeSorted(ctx); err != nil || w.files == nil {
+		if err := w.writeSorted(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return w.files.Close()
+	files := w.files
+	if w.sorted, w.files = nil, nil; files == nil {
+		return nil, nil
+	}
+	return files.Close()
 }
 
 // CheckColumns makes sure that the table has the columns to partition and cluster by.

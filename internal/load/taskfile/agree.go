@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/batch/duration"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
 )
@@ -35,24 +36,35 @@ func (s schemas) fields(text string) ([]arrow.Field, error) {
 	return s[text], nil
 }
 
-// eachColumn visits the columns that a task has written or given a type.
+// eachColumn visits, once each, the columns that a task has written or given a type.
 func (s schemas) eachColumn(r *Result, visit func(columnID, arrow.Field)) error {
-	each := func(table, text string) error {
+	seen := map[columnID]bool{}
+	each := func(table, text string, wanted func(arrow.Field) bool) error {
 		fields, err := s.fields(text)
 		for _, f := range fields {
-			visit(columnID{table, strings.ToLower(f.Name)}, f)
+			if id := (columnID{table, strings.ToLower(f.Name)}); !seen[id] && wanted(f) {
+				seen[id] = true
+				visit(id, f)
+			}
 		}
 		return err
 	}
+	// Only these tell which places of a type are still open.
+	for table, text := range r.Staged.Chosen {
+		if err := each(table, text, normalize.IsDeclared); err != nil {
+			return err
+		}
+	}
+	all := func(arrow.Field) bool { return true }
 	for _, share := range r.Staged.Tables {
-		if err := each(share.Name, share.Schema); err != nil {
+		if err := each(share.Name, share.Schema, all); err != nil {
 			return err
 		}
 	}
 	// A type may come from a row that the cursor then dropped.
 	for _, types := range []Types{r.Staged.Chosen, r.Types} {
 		for table, text := range types {
-			if err := each(table, text); err != nil {
+			if err := each(table, text, all); err != nil {
 				return err
 			}
 		}
@@ -60,34 +72,60 @@ func (s schemas) eachColumn(r *Result, visit func(columnID, arrow.Field)) error 
 	return nil
 }
 
-func sameColumn(a, b arrow.Field) bool {
-	headerA, _ := deltaschema.Meta(a, deltaschema.Header)
-	headerB, _ := deltaschema.Meta(b, deltaschema.Header)
-	datesA, _ := deltaschema.Meta(a, deltaschema.Dates)
-	datesB, _ := deltaschema.Meta(b, deltaschema.Dates)
-	agree := func(x, y string) bool { return x == y || x == "" || y == "" }
-	return a.Name == b.Name && arrow.TypeEqual(a.Type, b.Type) && agree(headerA, headerB) && agree(datesA, datesB)
+// widest returns the first column with a type that holds the second's too, and with the finer units. ok is false if there is no such type.
+func widest(a, b arrow.Field) (_ arrow.Field, ok bool) {
+	typ, ok := cast.Wider(a.Type, b.Type)
+	// Among values, a fraction is of another kind than an integer.
+	if !normalize.IsDeclared(b) && a.Type.ID() != b.Type.ID() && (a.Type.ID() == arrow.INT64 && b.Type.ID() == arrow.FLOAT64 || a.Type.ID() == arrow.FLOAT64 && b.Type.ID() == arrow.INT64) {
+		typ, ok = a.Type, false
+	}
+	a.Type = typ
+	return duration.Finest(duration.Recorded(a), duration.Recorded(b)).Record(a), ok
 }
 
-// Disputes returns the tasks whose rows differ from what one long read would have made of them, ready to be
-// staged again, and the reason. A column has its type in the table, or else that of the first task to meet it.
-func (rs *Results) Disputes(existing func(table string) (*arrow.Schema, error)) (again []*Task, reason string, err error) {
-	parsed := schemas{}
-	first, disputed := map[columnID]arrow.Field{}, map[columnID]arrow.Field{}
+// holds reports that the rows which a task has written for b can be read as the column a.
+func holds(a, b arrow.Field) bool {
+	agree := func(key string) bool {
+		x, _ := deltaschema.Meta(a, key)
+		y, _ := deltaschema.Meta(b, key)
+		return x == y || x == "" || y == ""
+	}
+	_, ok := widest(a, b)
+	return ok && a.Name == b.Name && agree(deltaschema.Header) && agree(deltaschema.Dates) && duration.Agree(duration.Recorded(a), duration.Recorded(b))
+}
+
+// columns returns each column as the first task to meet it had it, with the widest type of all. differing has those that some task had otherwise.
+func (rs *Results) columns(parsed schemas) (united map[columnID]arrow.Field, differing map[columnID]bool, err error) {
+	united, differing = map[columnID]arrow.Field{}, map[columnID]bool{}
 	for _, r := range rs.All {
 		err := parsed.eachColumn(r, func(id columnID, f arrow.Field) {
-			if winner, met := first[id]; !met {
-				first[id] = f
-			} else if !sameColumn(winner, f) {
-				disputed[id] = winner
+			first, met := united[id]
+			if united[id] = f; met {
+				united[id], _ = widest(first, f)
+				differing[id] = differing[id] || !holds(first, f)
 			}
 		})
 		if err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
 	}
+	maps.DeleteFunc(differing, func(_ columnID, differs bool) bool { return !differs })
+	return united, differing, nil
+}
+
+// Disputes returns the tasks whose rows differ from what one long read would have made of them, ready to be
+// staged again, and the reason. A column has its type in the table, or else that of the first task to meet it,
+// which the commit widens for the others where it can.
+func (rs *Results) Disputes(existing func(table string) (*arrow.Schema, error)) (again []*Task, reason string, err error) {
+	parsed := schemas{}
+	united, differing, err := rs.columns(parsed)
+	if err != nil {
+		return nil, "", err
+	}
+	disputed := map[columnID]arrow.Field{}
 	var reasons []string
-	for id, winner := range disputed {
+	for id := range differing {
+		winner := united[id]
 		schema, err := existing(id.table)
 		if err != nil {
 			return nil, "", err
@@ -96,7 +134,14 @@ func (rs *Results) Disputes(existing func(table string) (*arrow.Schema, error)) 
 			winner = schema.Field(columns.Index(schema, winner.Name))
 		}
 		disputed[id] = arrow.Field{Name: winner.Name, Type: winner.Type, Nullable: true, Metadata: deltaschema.HowRead(winner)}
-		reasons = append(reasons, fmt.Sprintf("%s.%s is %s", id.table, winner.Name, cast.TypeName(winner.Type)))
+		if normalize.IsDeclared(winner) {
+			disputed[id] = normalize.Declared(disputed[id])
+		}
+		reason := fmt.Sprintf("%s.%s is %s", id.table, winner.Name, cast.TypeName(cast.Closed(winner.Type)))
+		if unit, ok := deltaschema.Meta(winner, deltaschema.DurationUnit); ok {
+			reason += ", counting " + unit
+		}
+		reasons = append(reasons, reason)
 	}
 	var numbers []int
 	ties := cursor.Tally{}
@@ -104,7 +149,7 @@ func (rs *Results) Disputes(existing func(table string) (*arrow.Schema, error)) 
 		task, pins := r.Task, map[columnID]arrow.Field{}
 		if len(disputed) > 0 {
 			_ = parsed.eachColumn(r, func(id columnID, f arrow.Field) { // It has parsed once.
-				if winner, ok := disputed[id]; ok && !sameColumn(winner, f) {
+				if winner, ok := disputed[id]; ok && !holds(winner, f) {
 					pins[id] = winner
 				}
 			})

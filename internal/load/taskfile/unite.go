@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/batch/duration"
 	"github.com/silt/silt/internal/load/journal"
 )
 
@@ -20,6 +23,9 @@ type union struct {
 	at     map[string]int
 	// merged holds the schemas that are in fields already.
 	merged map[string]bool
+	// columns has the types of all tasks together. mixed is set once some files have others.
+	columns map[columnID]arrow.Field
+	mixed   bool
 }
 
 // Unite joins the shares of tasks that have no disputes, in their order, with the root table first.
@@ -32,13 +38,17 @@ func (rs *Results) Unite() ([]journal.Table, error) {
 			fileCounts[share.Name] += len(share.Files)
 		}
 	}
+	united, _, err := rs.columns(parsed)
+	if err != nil {
+		return nil, err
+	}
 	paths := map[xxh3.Uint128]struct{}{}
 	var rootRows int64
 	for _, r := range rs.All {
 		for i, share := range r.Staged.Tables {
 			u := unions[share.Name]
 			if u == nil {
-				u = &union{at: map[string]int{}, merged: map[string]bool{}}
+				u = &union{at: map[string]int{}, merged: map[string]bool{}, columns: united}
 				u.Files = make([]journal.File, 0, fileCounts[share.Name])
 				unions[share.Name], order = u, append(order, u)
 			}
@@ -66,20 +76,28 @@ func (rs *Results) Unite() ([]journal.Table, error) {
 			return nil, err
 		}
 	}
-	shares[0].Present = rs.present()
-	return shares, nil
+	shares[0].Present, err = rs.present(parsed)
+	return shares, err
 }
 
-// present joins the tasks' present keys, whose types they agree on. It is nil if they have none.
-func (rs *Results) present() *journal.Table {
-	var all *journal.Table
+// present joins the tasks' present keys. It is nil if they have none.
+func (rs *Results) present(parsed schemas) (all *journal.Table, err error) {
+	var keys arrow.DataType = arrow.Null
 	for _, r := range rs.All {
-		if keys := r.Staged.Tables[0].Present; keys != nil {
-			all = cmp.Or(all, &journal.Table{Schema: keys.Schema})
-			all.Files, all.Rows = append(all.Files, keys.Files...), all.Rows+keys.Rows
+		if own := r.Staged.Tables[0].Present; own != nil {
+			fields, err := parsed.fields(own.Schema)
+			if err != nil {
+				return nil, err
+			}
+			keys, _ = cast.Wider(keys, arrow.StructOf(fields...))
+			all = cmp.Or(all, &journal.Table{})
+			all.Files, all.Rows = append(all.Files, own.Files...), all.Rows+own.Rows
 		}
 	}
-	return all
+	if fields := deltaschema.Children(keys); len(fields) > 0 {
+		all.Schema, err = deltaschema.Format(arrow.NewSchema(fields, nil))
+	}
+	return all, err
 }
 
 func (u *union) add(share journal.Table, parsed schemas) error {
@@ -104,11 +122,16 @@ func (u *union) add(share journal.Table, parsed schemas) error {
 	required := map[string]bool{}
 	for _, f := range fields {
 		required[f.Name] = !f.Nullable
+		column := u.columns[columnID{u.Name, strings.ToLower(f.Name)}]
+		if typ := cast.Closed(column.Type); !arrow.TypeEqual(typ, f.Type) {
+			f.Type, u.mixed = typ, true
+		}
+		f = duration.Recorded(column).Record(f)
 		if i, known := u.at[f.Name]; !known {
 			f.Nullable = f.Nullable || len(u.merged) > 0
 			u.at[f.Name], u.fields = len(u.fields), append(u.fields, f)
 		} else if !f.Metadata.Equal(u.fields[i].Metadata) {
-			u.fields[i].Metadata = arrow.Metadata{}
+			u.fields[i].Metadata = duration.Recorded(column).Record(arrow.Field{}).Metadata
 		}
 	}
 	for i, f := range u.fields {
@@ -120,6 +143,8 @@ func (u *union) add(share journal.Table, parsed schemas) error {
 
 // finish puts the columns of the load's first rows first, as one long read would.
 func (u *union) finish(order []string) (_ journal.Table, err error) {
+	// Files of other types are only read, and the commit writes their rows anew.
+	u.Final = u.Final && !u.mixed
 	rank := map[string]int{}
 	for i, name := range order {
 		rank[name] = i - len(order)
