@@ -1,14 +1,15 @@
 """Columns follow their source, and delta-rs and DuckDB read the result."""
 
 import json
+import subprocess
 from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, QueryBuilder
-from readers import duck
+from deltalake import DeltaTable
+from readers import READERS, by_duckdb, pick
 
 BIG = 5_000_000_000
 FEED = {"delta.enableChangeDataFeed": "true"}
@@ -34,14 +35,11 @@ def properties(silt, wanted):
     silt.configure(f"[destination.filesystem.deltalake_configuration]\n{lines}")
 
 
-def rows(silt, columns="*"):
+def rows(silt):
     """The rows in the order of id, on which both readers must agree."""
-    query = f"select {columns} from t order by id"
-    got = pa.table(QueryBuilder().register("t", DeltaTable(silt.path("t"))).execute(query).read_all()).to_pylist()
-    with duck() as db:
-        db.execute(f"create view t as from delta_scan('{silt.path('t')}')")
-        assert db.execute(query).to_arrow_table().to_pylist() == got
-    return got
+    first, second = (sorted(read(silt.path("t")), key=lambda row: row["id"]) for read in READERS)
+    assert first == second
+    return first
 
 
 def types(silt):
@@ -55,11 +53,36 @@ def actions(silt, version, kind):
 
 @pytest.mark.parametrize("how", [(), ("-w", "merge", "-k", "id"), ("--partition", "id"), ("--cluster-by", "id")], ids=" ".join)
 def test_first_load_takes_the_widest(silt, how):
-    parquet(silt, "in/a.parquet", id=ints(1), d=decimals(4, 2, "1.25"), f=[1], l=[[]], s=[{"b": None}], t=pa.array([5], pa.duration("s")))
-    parquet(silt, "in/b.parquet", id=[2], d=decimals(6, 3, "2.125"), f=[1.5], l=[[1, 2]], s=[{"b": 3, "c": "x"}], t=pa.array([1], pa.duration("ms")))
+    parquet(
+        silt,
+        "in/a.parquet",
+        id=ints(1),
+        d=decimals(4, 2, "1.25"),
+        f=[1],
+        l=[[]],
+        s=[{"b": None}],
+        t=pa.array([5], pa.duration("s")),
+    )
+    parquet(
+        silt,
+        "in/b.parquet",
+        id=[2],
+        d=decimals(6, 3, "2.125"),
+        f=[1.5],
+        l=[[1, 2]],
+        s=[{"b": 3, "c": "x"}],
+        t=pa.array([1], pa.duration("ms")),
+    )
     parquet(silt, "in/c.parquet", id=ints(3), d=ints(7), f=[2], l=[[]], s=[{"b": None}], t=pa.array([2], pa.duration("s")))
     silt("load", "in", "-t", "t", *how)
-    assert types(silt) == {"id": "long", "d": "decimal(13,3)", "f": "double", "l": "array<long>", "s": "struct<b:long,c:string>", "t": "long"}
+    assert types(silt) == {
+        "id": "long",
+        "d": "decimal(13,3)",
+        "f": "double",
+        "l": "array<long>",
+        "s": "struct<b:long,c:string>",
+        "t": "long",
+    }
     assert rows(silt) == [
         {"id": 1, "d": Decimal("1.25"), "f": 1, "l": [], "s": {"b": None, "c": None}, "t": 5000},
         {"id": 2, "d": Decimal("2.125"), "f": 1.5, "l": [1, 2], "s": {"b": 3, "c": "x"}, "t": 1},
@@ -71,14 +94,16 @@ def test_first_load_takes_the_widest(silt, how):
 def test_durations_keep_their_unit(silt):
     def load(key, count, unit, code=0):
         t = pa.duration(unit)
-        nested = pa.array([{"laps": [count, None], "by": [("a", count)]}], pa.struct({"laps": pa.list_(t), "by": pa.map_(pa.string(), t)}))
+        nested = pa.array(
+            [{"laps": [count, None], "by": [("a", count)]}], pa.struct({"laps": pa.list_(t), "by": pa.map_(pa.string(), t)})
+        )
         return silt("load", parquet(silt, f"{key}.parquet", id=[key], t=pa.array([count], t), n=nested), "-t", "t", code=code)
 
     load(1, 5000, "ms")
     load(2, 5, "s")
     load(3, 5 * 10**9, "ns")
     assert "--refresh" in load(4, 1, "us", code=3).stderr
-    assert rows(silt, "t, n") == [{"t": 5000, "n": {"laps": [5000, None], "by": [("a", 5000)]}}] * 3
+    assert pick(rows(silt), "t", "n") == [(5000, {"laps": [5000, None], "by": [("a", 5000)]})] * 3
 
 
 SETTINGS = {
@@ -96,12 +121,29 @@ def test_columns_widen_by_rewriting(silt, setting, merge):
     how = ("-w", "merge", "-k", "id") if merge else ()
     for first in (1, 4):
         keys = range(first, first + 3)
-        old = parquet(silt, "old.parquet", id=ints(*keys), d=decimals(4, 2, *keys), l=pa.array([[{"a": 1}]] * 3, pa.list_(pa.struct({"a": pa.int8()}))))
+        old = parquet(
+            silt,
+            "old.parquet",
+            id=ints(*keys),
+            d=decimals(4, 2, *keys),
+            l=pa.array([[{"a": 1}]] * 3, pa.list_(pa.struct({"a": pa.int8()}))),
+        )
         silt("load", old, "-t", "t", *how)
-    new = parquet(silt, "new.parquet", id=[1 if merge else 7, BIG], d=decimals(12, 3, "0.125", "123456789"), l=[[{"a": 300, "b": "x"}], None])
+    new = parquet(
+        silt,
+        "new.parquet",
+        id=[1 if merge else 7, BIG],
+        d=decimals(12, 3, "0.125", "123456789"),
+        l=[[{"a": 300, "b": "x"}], None],
+    )
     (load,) = json.loads(silt("load", new, "-t", "t", "--json", *how).stdout)["loads"]
 
-    assert {c["column"]: c["change"] for c in load["column_changes"]} == {"id": "widened", "d": "widened", "l.element.a": "widened", "l.element.b": "added"}
+    assert {c["column"]: c["change"] for c in load["column_changes"]} == {
+        "id": "widened",
+        "d": "widened",
+        "l.element.a": "widened",
+        "l.element.b": "added",
+    }
     want = {key: {"id": key, "d": key, "l": [{"a": 1, "b": None}]} for key in range(1, 7)}
     want[1 if merge else 7] = {"id": 1 if merge else 7, "d": Decimal("0.125"), "l": [{"a": 300, "b": "x"}]}
     assert rows(silt) == [*want.values(), {"id": BIG, "d": 123456789, "l": None}]
@@ -124,8 +166,7 @@ def test_columns_widen_by_metadata(silt):
         [{"fromType": "integer", "toType": "long"}],
         [{"fromType": "float", "toType": "double", "fieldPath": "element"}],
     ]
-    with duck() as db:
-        assert db.execute(f"from delta_scan('{silt.path('t')}') order by id").fetchall() == [(1, [0.5]), (BIG, [1e300])]
+    assert pick(by_duckdb(silt.path("t")), "id", "l") == [(1, [0.5]), (BIG, [1e300])]
 
 
 def test_struct_gains_a_field_without_a_rewrite(silt):
@@ -136,15 +177,17 @@ def test_struct_gains_a_field_without_a_rewrite(silt):
     assert actions(silt, 1, "remove") == []
     want = [{"id": 1, "s": {"in": {"a": 1, "b": None}}, "gone": "x"}, {"id": 2, "s": {"in": {"a": 2, "b": "y"}}, "gone": None}]
     assert rows(silt) == want
-    assert DeltaTable(silt.path("t")).to_pyarrow_table().sort_by("id").to_pylist() == want
 
 
 @pytest.mark.parametrize("how", [(), ("-w", "merge", "-k", "id")], ids=" ".join)
 def test_partition_column_widens(silt, how):
     silt("load", parquet(silt, "old.parquet", id=[1, 2], p=decimals(4, 1, "1.5", "1.5")), "-t", "t", "--partition", "p")
-    silt("load", parquet(silt, "new.parquet", id=[2 if how else 3], p=decimals(4, 2, "1.25")), "-t", "t", *how)
-    assert [str(row["p"]) for row in rows(silt)] == ["1.50"] * (1 if how else 2) + ["1.25"]
-    assert {add["partitionValues"]["p"] for add in actions(silt, 1, "add")} == {"1.50", "1.25"}
+    assert (
+        "new table"
+        in silt("load", parquet(silt, "finer.parquet", id=[3], p=decimals(4, 2, "1.25")), "-t", "t", *how, code=3).stderr
+    )
+    silt("load", parquet(silt, "new.parquet", id=[2 if how else 3], p=decimals(9, 1, "123456.5")), "-t", "t", *how)
+    assert [str(row["p"]) for row in rows(silt)] == ["1.5"] * (1 if how else 2) + ["123456.5"]
 
 
 def test_append_only_table_widens(silt):
@@ -153,3 +196,25 @@ def test_append_only_table_widens(silt):
     silt("load", parquet(silt, "new.parquet", id=[BIG]), "-t", "t")
     assert rows(silt) == [{"id": 1}, {"id": BIG}]
     assert [remove["dataChange"] for remove in actions(silt, 1, "remove")] == [False]
+
+
+@pytest.mark.parametrize("how", ["append", "merge"])
+def test_tasks_take_the_widest(silt, how):
+    parquet(silt, "in/a.parquet", id=ints(1), p=["x"], f=[1], l=[[]], s=[{"b": None}])
+    parquet(silt, "in/b.parquet", id=[BIG], p=["y"], f=[1.5], l=[[1, 2]], s=[{"b": 3, "c": "x"}])
+    silt.configure(
+        f'[resources.t]\nsource = "files"\npath = "in"\nprimary_key = "id"\nwrite_disposition = "{how}"\npartition = "p"\n'
+    )
+
+    def run(*args, lines):
+        return subprocess.run(
+            [silt.binary, *args], cwd=silt.folder, input=lines, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout
+
+    tasks = silt("plan", "t", "--tasks", "2").stdout.splitlines(keepends=True)
+    assert len(tasks) == 2
+    run("commit", lines="".join(run("stage", lines=task) for task in tasks))
+    assert rows(silt) == [
+        {"id": 1, "p": "x", "f": 1, "l": [], "s": {"b": None, "c": None}},
+        {"id": BIG, "p": "y", "f": 1.5, "l": [1, 2], "s": {"b": 3, "c": "x"}},
+    ]

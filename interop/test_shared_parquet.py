@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 import pytest
 from conftest import SHARED
-from deltalake import DeltaTable
+from readers import by_delta_rs
 
 FILES = sorted((SHARED / "cases" / "parquet").glob("*.parquet"))
 
@@ -16,4 +16,4 @@ def test_all_files_are_there():
 def test_rows_are_pyarrows(silt, path):
     silt("load", path, "-t", "t")
     want = [{name.replace(" ", "_"): value for name, value in row.items()} for row in pq.read_table(path).to_pylist()]
-    assert DeltaTable(silt.path("t")).to_pyarrow_table().to_pylist() == want
+    assert by_delta_rs(silt.path("t")) == want

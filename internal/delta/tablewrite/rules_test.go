@@ -69,7 +69,7 @@ func TestHintsFindAnotherEnginesSpelling(t *testing.T) {
 	create(l, field("userId", "integer", "")+","+field("Price", "decimal(5,2)", ""), nil)
 	l.Load(`{"userId":1,"price":1.5}`, laketest.Upsert("userId")...)
 	l.Load(`{"userId":1,"PRICE":2} {"userId":2,"price":0.001}`, laketest.Upsert("userId")...)
-	l.Want("t", "userId,Price,Price__v_double", "1,2.00,- 2,-,0.001")
+	l.Want("t", "userId,Price", "1,2.000 2,0.001")
 }
 
 func TestConstraintsAsDeltaRsQuotesThem(t *testing.T) {

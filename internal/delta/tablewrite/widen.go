@@ -102,9 +102,9 @@ func Widened(before, after *arrow.Schema) []deltaschema.Change {
 	})
 }
 
-// NeedsRewrite reports that metadata alone cannot widen the rows that a table has: their partition values are spelled anew,
-// or its rules must be checked again. It refuses a change that would move rows to other partitions.
-func NeedsRewrite(m txlog.Metadata, changes []deltaschema.Change) (needed bool, err error) {
+// NeedsRecheck reports that the rows which a table has must pass its rules again after the changes. It refuses a change
+// of partitions: rows would move, and some readers parse even the values of removed files as the new type.
+func NeedsRecheck(m txlog.Metadata, changes []deltaschema.Change) (needed bool, err error) {
 	r, err := compile(m)
 	if err != nil {
 		return false, err
@@ -114,16 +114,15 @@ func NeedsRewrite(m txlog.Metadata, changes []deltaschema.Change) (needed bool, 
 			continue
 		}
 		name := c.Path[0]
-		isPartition := slices.Contains(m.PartitionColumns, name)
 		derives := slices.ContainsFunc(m.Schema.Fields(), func(f arrow.Field) bool {
 			_, at := derivedFrom(m.Schema, f)
 			return at >= 0 && m.Schema.Field(at).Name == name
 		})
-		if derives || isPartition && c.From.ID() == arrow.FLOAT32 {
-			return false, fault.Schemaf("the column %q is %s, and a value needs %s, which would change the table's partitions; load everything again with --refresh",
+		if derives || slices.Contains(m.PartitionColumns, name) {
+			return false, fault.Schemaf("the column %q is %s, and a value needs %s, which would change the table's partitions; load everything into a new table",
 				name, cast.TypeName(c.From), cast.TypeName(c.To))
 		}
-		needed = needed || isPartition || slices.ContainsFunc(r.read, func(column string) bool { return strings.EqualFold(column, name) })
+		needed = needed || slices.ContainsFunc(r.read, func(column string) bool { return strings.EqualFold(column, name) })
 	}
 	return needed, nil
 }

@@ -35,7 +35,8 @@ func TestTypedBatches(t *testing.T) {
 	check(t, []example{
 		{name: "new table", input: input, want: `t(user_id:long b:string) 1,"x" | 300,`},
 		{name: "existing table", opts: having("USERID:int"), input: input, want: `t(USERID:integer b:string) 1,"x" | 300,`},
-		{name: "misfit", opts: having("user_id:byte"), input: input, fails: fault.ErrSchema, want: `source: column "user_id": the value 300`},
+		{name: "widened", opts: having("user_id:byte"), input: input, want: `t(user_id:long b:string) 1,"x" | 300,`},
+		{name: "misfit", opts: under(having("user_id:byte"), Contract{DataType: Freeze}), input: input, fails: fault.ErrSchema, want: `source: column "user_id": the value 300`},
 		{name: "misfit discarded", opts: under(having("user_id:byte"), Contract{DataType: DiscardRow}), input: input, want: `t(user_id:byte b:string) 1,"x"`},
 		{name: "frozen", opts: under(having("user_id:long"), Contract{Columns: Freeze}), input: input, fails: fault.ErrSchema, want: `"b"`},
 		{name: "new column discarded", opts: under(having("user_id:long"), Contract{Columns: DiscardRow}), input: input, want: `t(user_id:long) 300`},

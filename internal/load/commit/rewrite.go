@@ -3,7 +3,6 @@ package commit
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -11,12 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/silt/silt/internal/batch/columns"
-	"github.com/silt/silt/internal/batch/deltaschema"
-	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/internal/delta/scan"
 	"github.com/silt/silt/internal/delta/tablewrite"
 	"github.com/silt/silt/internal/load/plan"
-	"github.com/silt/silt/partition"
 	"github.com/silt/silt/txlog"
 )
 
@@ -70,10 +66,7 @@ func rewriteRest(ctx context.Context, p *plan.Plan, t *plan.Table) error {
 			return err
 		})
 	}
-	if err := rewrites.Wait(); err != nil {
-		return err
-	}
-	return respell(t)
+	return rewrites.Wait()
 }
 
 func rewriteFile(ctx context.Context, p *plan.Plan, t *plan.Table, f txlog.File) ([]txlog.File, error) {
@@ -104,28 +97,4 @@ func rewriteFile(ctx context.Context, p *plan.Plan, t *plan.Table, f txlog.File)
 		}
 	}
 	return files.Close()
-}
-
-// respell gives the values of a widened partition column the spelling of its new type: readers want a decimal to have its scale.
-func respell(t *plan.Table) error {
-	for _, c := range tablewrite.Widened(t.Snap.Metadata().Schema, t.Meta.Schema) {
-		if !slices.Contains(t.Meta.PartitionColumns, c.Path[0]) {
-			continue
-		}
-		field := t.Meta.Schema.Field(columns.Index(t.Meta.Schema, c.Path[0]))
-		key := deltaschema.PhysicalName(field, property.Mapping(t.Meta.Configuration) != "")
-		for _, files := range [][]txlog.File{t.Tx.Adds, t.Tx.Changes} {
-			for i, f := range files {
-				value, err := partition.Parse(f.PartitionValues[key], c.To, 1)
-				if err != nil {
-					return err
-				}
-				files[i].PartitionValues = maps.Clone(f.PartitionValues)
-				if files[i].PartitionValues[key], err = partition.Format(value, 0); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }

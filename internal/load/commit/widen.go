@@ -46,10 +46,8 @@ func widen(ctx context.Context, t *plan.Table) error {
 	if t.Meta = meta; len(changes) == 0 {
 		return nil
 	}
-	if !t.Clear {
-		if t.Rechecks, err = tablewrite.NeedsRewrite(meta, changes); err != nil {
-			return err
-		}
+	if t.Rechecks, err = tablewrite.NeedsRecheck(meta, changes); err != nil {
+		return err
 	}
 	byMetadata := t.Snap.Protocol().Supports("typeWidening") && property.Bool(meta.Configuration, property.TypeWidening)
 	t.Rewrites = t.Clear || t.Rechecks || !byMetadata
