@@ -89,6 +89,17 @@ func TestWhatCannotWiden(t *testing.T) {
 	l.Want("t", "id,v,v__v_double", "1,1,- 2,-,1.5 3,5000000000,-")
 }
 
+func TestHintsAndRejectsWhileWidening(t *testing.T) {
+	l := laketest.New(t)
+	loadTyped(l, nil, keyed(arrow.PrimitiveTypes.Int16, intType, `{"id":1,"v":1}`))
+	hints := []pipeline.Hint{pipeline.TypeHint("id", "int"), pipeline.Setting("on_bad_row", "reject")}
+	result := loadTyped(l, hints, keyed(longType, longType, `{"id":70000,"v":5000000000},{"id":5000000000,"v":3}`))
+	wantTypes(l, "integer long")
+	if l.Want("t", "id,v", "1,1 70000,5000000000"); result.RejectedRows != 1 {
+		t.Fatalf("got %d rejects", result.RejectedRows)
+	}
+}
+
 func TestWideningSurvivesACrash(t *testing.T) {
 	for n := int64(0); ; n++ {
 		bucket := memstore.New()

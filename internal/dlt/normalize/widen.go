@@ -85,11 +85,11 @@ func (b *tableBuilder) widen(col *column) bool {
 	}
 	grown := col.stored
 	for _, c := range d.cells {
-		v, reading := b.value(c), csvscan.Reading(0)
+		v, reading := b.value(c), csvscan.Read
 		if c.fromCSV() {
 			v, reading = b.standard(c)
 		}
-		if !b.isDropped(c.row) && (!c.fromCSV() || reading != csvscan.Foreign && reading != csvscan.Ambiguous) {
+		if !b.isDropped(c.row) && reading == csvscan.Read {
 			grown = cast.GrowFor(grown, col.stored, v)
 		}
 	}

@@ -35,11 +35,6 @@ func newPlan(ctx context.Context, f *family.Family, r *journal.Record, held Held
 	if err := gather(ctx, p, held); err != nil {
 		return nil, err
 	}
-	for _, t := range p.Tables {
-		if err := widen(ctx, t); err != nil {
-			return nil, fmt.Errorf("table %s: %w", t.Name, err)
-		}
-	}
 	fill, err := fillerFor(ctx, p, held)
 	if err != nil {
 		return nil, err
@@ -93,7 +88,7 @@ func Preview(ctx context.Context, f *family.Family, r *journal.Record) (plan.Res
 	return result, nil
 }
 
-// gather lists the tables that the record touches.
+// gather lists the tables that the record touches, with the types that its rows need.
 func gather(ctx context.Context, p *plan.Plan, held HeldRows) error {
 	r := p.Record
 	parts := map[string]journal.Table{}
@@ -128,6 +123,9 @@ func gather(ctx context.Context, p *plan.Plan, held HeldRows) error {
 			}
 		}
 		t, err := p.NewTable(m, parts[name], held[name])
+		if err == nil {
+			err = widen(ctx, t)
+		}
 		if err != nil {
 			return fmt.Errorf("table %s: %w", name, err)
 		}
