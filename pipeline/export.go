@@ -94,5 +94,6 @@ func (s *setup) exportShape(h hints.Hints) string {
 	if h.Direct {
 		_, _ = fmt.Fprintln(digest, "direct")
 	}
+	_, _ = fmt.Fprint(digest, h.Shaping.String())
 	return fmt.Sprintf("%.16x", digest.Sum(nil))
 }

@@ -109,6 +109,27 @@ func ClusterBy(columns ...string) Hint { return set("cluster_by", slices.Clone(c
 // TypeHint gives a column a type, such as "date", "decimal(10,2)" or "json".
 func TypeHint(column, dataType string) Hint { return set("type_hints", config.Tree{column: dataType}) }
 
+// RenameColumns gives the source's columns new names, by their old ones. All other hints use the new names.
+func RenameColumns(names map[string]string) Hint { return set("rename_columns", treeOf(names)) }
+
+// RowFilter loads only the rows for which a SQL condition is true.
+func RowFilter(condition string) Hint { return set("row_filter", condition) }
+
+// AddColumns computes columns from SQL expressions, by name. One with the name of a source's column masks that column,
+// whose own values are then stored nowhere.
+func AddColumns(expressions map[string]string) Hint { return set("add_columns", treeOf(expressions)) }
+
+// ExcludeColumns names columns that are stored nowhere. [RowFilter] and [AddColumns] can still read them.
+func ExcludeColumns(columns ...string) Hint { return set("exclude_columns", slices.Clone(columns)) }
+
+func treeOf(entries map[string]string) config.Tree {
+	tree := config.Tree{}
+	for name, value := range entries {
+		tree[name] = value
+	}
+	return tree
+}
+
 // MaxTableNesting keeps objects and lists past this depth as JSON text.
 func MaxTableNesting(depth int) Hint { return set("max_table_nesting", int64(depth)) }
 

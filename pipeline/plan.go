@@ -156,5 +156,6 @@ func (r *splitRun) digest() string {
 	if h.Rejects.On() || h.Rules != (journal.MergeRules{}) {
 		_, _ = fmt.Fprintln(&text, h.Rejects, h.Rules)
 	}
+	text.WriteString(h.Shaping.String())
 	return taskfile.Digest(text.Bytes())
 }

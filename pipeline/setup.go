@@ -15,6 +15,7 @@ import (
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/config"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/internal/load/hints"
@@ -215,8 +216,8 @@ func (s *setup) settingsOf(t *table) config.Section {
 	if t.name != "" {
 		settings = settings.Over(config.Tree{"table_name": t.name})
 	}
-	if len(t.description.PrimaryKey) > 0 {
-		defaults["primary_key"] = t.description.PrimaryKey
+	if key := shapedKey(settings, t.description.PrimaryKey); len(key) > 0 {
+		defaults["primary_key"] = key
 	}
 	if t.description.Changes {
 		defaults["write_disposition"] = "merge"
@@ -225,6 +226,33 @@ func (s *setup) settingsOf(t *table) config.Section {
 		settings = settings.Over(config.Tree{"max_table_nesting": "0", "table_format": "delta", "write_disposition": "merge", "strategy": "upsert"})
 	}
 	return settings.Under(defaults)
+}
+
+// shapedKey returns the source's own key as it is named after shaping, or nil if a part of it is excluded.
+func shapedKey(settings config.Section, key []string) (shaped []string) {
+	shaping := hints.ReadShaping(settings.Over())
+	for _, name := range key {
+		if name = shaping.Renamed(name, key); shaping.Excludes(name) {
+			return nil
+		}
+		shaped = append(shaped, name)
+	}
+	return shaped
+}
+
+// sourceKind says how much it means that a name in the shaping matches no column.
+func (s *setup) sourceKind() normalize.SourceKind {
+	child, inherits := s.reader.(extract.Inheritor)
+	_, direct := s.reader.(extract.Direct)
+	switch {
+	case inherits && child.Inherits() != nil:
+		return normalize.OneOfMany
+	case s.isTable():
+		return normalize.OneTable
+	case direct:
+		return normalize.Pieces
+	}
+	return normalize.Partial
 }
 
 func (s *setup) envOf(t *table) *extract.Env {
@@ -238,6 +266,10 @@ func (s *setup) hintsOf(t *table, schema *arrow.Schema) (hints.Hints, error) {
 	_, direct := s.reader.(extract.Direct)
 	if h.Disposition == journal.Merge && h.Merge.HardDelete == "" && h.Merge.Strategy != merge.SCD2 && (t.description.Changes || !direct) {
 		h.Merge.HardDelete = hints.DeletedColumn
+	}
+	if h.Shaping != nil {
+		h.Shaping.Source = s.sourceKind()
+		h.Shaping.FilterDeletes = t.description.Changes && h.Merge.Strategy == merge.Upsert && h.Merge.HardDelete == hints.DeletedColumn
 	}
 	return h, err
 }

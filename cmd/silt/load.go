@@ -66,7 +66,7 @@ func oneLoadKeys() []source.Key {
 // addResourceFlags adds a flag for each key, and returns a function that reads them.
 func addResourceFlags(flags *pflag.FlagSet, keys []source.Key) func() []pipeline.Hint {
 	short := map[string]string{"table_name": "t", "write_disposition": "w", "primary_key": "k"}
-	lists := []string{"primary_key", "merge_key", "partition", "cluster_by", "type_hints", "csv_null"}
+	lists := []string{"primary_key", "merge_key", "partition", "cluster_by", "type_hints", "csv_null", "rename_columns", "add_columns", "exclude_columns"}
 	keyOf := map[string]string{}
 	for _, key := range keys {
 		name := strings.ReplaceAll(key.Name, "_", "-")

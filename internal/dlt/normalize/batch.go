@@ -34,6 +34,8 @@ type typedBatch struct {
 	nullColumn *column
 
 	input *SourceFile
+	// shaped is nil without Options.Shaping.
+	shaped *shapedBatch
 	// before counts the earlier rows of its source.
 	before int64
 
@@ -76,6 +78,11 @@ func (n *Normalizer) AddSchema(ctx context.Context, name string, schema *arrow.S
 }
 
 func (n *Normalizer) startBatch(b *typedBatch) error {
+	if n.shaper != nil {
+		if err := n.shaper.batch(b); err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
+	}
 	if err := n.schema.settleBatch(b); err != nil {
 		return fmt.Errorf("%s: %w", b.name, err)
 	}
@@ -162,19 +169,24 @@ func (b *typedBatch) buildColumns(s *schema) ([]*column, map[*column]arrow.Array
 		case err != nil:
 			return nil, nil, err
 		case earlier != nil && !array.Equal(earlier, a):
-			return nil, nil, fault.Dataf("the columns %q and %q both become %q, and their values differ; rename one",
+			return nil, nil, fault.Dataf("the columns %q and %q both become %q, and their values differ; "+
+				"set rename_columns or exclude_columns for one",
 				b.rows.ColumnName(slices.Index(b.columns, c)), b.rows.ColumnName(i), c.name)
 		case earlier == nil && a != nil:
 			order, arrays[c] = append(order, c), a
 		}
 	}
 	rows := int(b.rows.NumRows())
+	var deletes arrow.Array
+	if i := slices.IndexFunc(order, b.opts.marksDeletes); i >= 0 {
+		deletes = arrays[order[i]]
+	}
 	for _, c := range b.table.declared {
 		if c.system != "" {
 			continue
 		}
 		for row, a := 0, arrays[c]; c.required() && row < rows && (a == nil || a.NullN() > 0); row++ {
-			if (a == nil || a.IsNull(row)) && (b.dropped == nil || !b.dropped[row]) {
+			if c.lacks(a, deletes, row) && (b.dropped == nil || !b.dropped[row]) {
 				if !b.opts.Reject {
 					return nil, nil, missingValue(c)
 				}
@@ -351,12 +363,18 @@ func (b *typedBatch) reject(row int, problem error) {
 }
 
 func (b *typedBatch) describe(row int32, problem error) Reject {
+	source, mark := b.rows, uint64(0)
+	if b.shaped != nil {
+		if source, mark = b.shaped.source, b.mark(row); b.shaped.rows != nil {
+			row = b.shaped.rows[row]
+		}
+	}
 	raw := []byte{'{'}
-	for i, a := range b.rows.Columns() {
-		if name := b.rows.ColumnName(i); !b.input.describesFile(name) {
+	for i, a := range source.Columns() {
+		if name := source.ColumnName(i); !b.input.describesFile(name) {
 			raw = append(cast.ValueAt(a, int(row)).AppendJSON(append(jsonscan.Quote(raw, name), ':')), ',')
 		}
 	}
 	b.input.countReject()
-	return Reject{Source: b.name, Position: b.before + int64(row) + 1, Raw: append(bytes.TrimSuffix(raw, []byte{','}), '}'), Problem: problem}
+	return Reject{Source: b.name, Position: b.before + int64(row) + 1, Raw: append(bytes.TrimSuffix(raw, []byte{','}), '}'), Problem: problem, mark: mark}
 }

@@ -268,6 +268,11 @@ func (b *tableBuilder) admitRows() error {
 			b.drop(row)
 		}
 	}
+	if b.isRoot() && b.schema.opts.Shaping != nil {
+		if err := b.admitShaped(); err != nil {
+			return err
+		}
+	}
 	mode := b.schema.opts.Contract.Tables
 	for row := b.from; row < b.to && mode != Evolve && !b.set.table.exists; row++ {
 		if mode == Freeze && b.isRoot() {
@@ -289,8 +294,12 @@ func (b *tableBuilder) checkRequired() error {
 		if !c.required() || c.system != "" || a != nil && a.NullN() == 0 {
 			continue
 		}
+		var deletes arrow.Array
+		if i := slices.IndexFunc(b.drafts, func(d *draft) bool { return b.schema.opts.marksDeletes(d.column) }); i >= 0 {
+			deletes = b.drafts[i].array
+		}
 		for row := b.from; row < b.to; row++ {
-			if !b.isDropped(row) && (a == nil || a.IsNull(int(row-b.from))) {
+			if !b.isDropped(row) && c.lacks(a, deletes, int(row-b.from)) {
 				if err := b.fail(cell{row: row}, b.missing(c, row)); err != nil {
 					return err
 				}

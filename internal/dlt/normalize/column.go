@@ -75,7 +75,8 @@ func (b *tableBuilder) collect(d *draft) error {
 		holder := func(c cell) *node {
 			return d.nodes[slices.IndexFunc(d.nodes, func(n *node) bool { return slices.Contains(cellsIn(n.cells, c.row, c.row+1), c) })]
 		}
-		problem := fault.Dataf("the keys %q and %q both become the column %q, and their values differ; rename one", holder(x), holder(y), d.column.name)
+		problem := fault.Dataf("the keys %q and %q both become the column %q, and their values differ; "+
+			"set rename_columns or exclude_columns for one", holder(x), holder(y), d.column.name)
 		if err := b.fail(y, problem); err != nil {
 			return err
 		}

@@ -88,6 +88,19 @@ type seating struct {
 // distinctNames returns the key for each header. Blank ones are named by their position, and those that
 // lead to one name are numbered.
 func (n *Normalizer) distinctNames(file string, headers []string) []string {
+	keys, rest := n.opts.Shaping.ownKeys(headers), slices.Clone(headers)
+	for i, key := range keys {
+		if key != "" {
+			rest[i] = ""
+		}
+	}
+	for i, name := range n.seatHeaders(file, rest) {
+		keys[i] = cmp.Or(keys[i], name)
+	}
+	return keys
+}
+
+func (n *Normalizer) seatHeaders(file string, headers []string) []string {
 	root, err := n.schema.table(n.opts.Table, "")
 	if err != nil {
 		n.stop(err)

@@ -117,6 +117,8 @@ func (b *tableBuilder) rowIDs(own arrow.Array) arrow.Array {
 			members = append(members, b.member(d.column.name, d.column, d.cells))
 		}
 		return makeIDs(b.rows(), nil, objectText(members))
+	case opts.IDs == RowIDs && opts.Shaping.rewrites():
+		return makeIDs(b.rows(), nil, b.shapedRowText())
 	case opts.IDs == RowIDs:
 		return makeIDs(b.rows(), nil, b.wholeRowText())
 	}

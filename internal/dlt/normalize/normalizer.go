@@ -40,6 +40,8 @@ type Normalizer struct {
 	opts   Options
 	schema *schema
 	emit   func(Chunk) error
+	// shaper is nil without Options.Shaping.
+	shaper *shaper
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -120,6 +122,7 @@ func New(ctx context.Context, opts Options, emit func(Chunk) error) *Normalizer 
 		spareTapes: make(chan *tape, 2*queue+4),
 	}
 	n.schema = &schema{opts: &n.opts, tables: map[string]*table{}}
+	n.shaper = newShaper(n)
 	n.ctx, n.stop = context.WithCancelCause(ctx)
 	n.running.Go(func() {
 		defer close(n.toEmit)
@@ -143,6 +146,9 @@ func (n *Normalizer) Close() (Report, error) {
 	n.wait()
 	err := context.Cause(n.ctx)
 	n.stop(errStopped)
+	if n.shaper != nil && err == nil {
+		n.report.Filtered, err = n.shaper.filtered, n.shaper.checkNames()
+	}
 	if n.repeated > 0 {
 		n.warn("%d keys were repeated within one JSON object; the last value of each was kept", n.repeated)
 	}
@@ -157,6 +163,10 @@ func (n *Normalizer) Inferred() bool { return n.inferred }
 // Trial returns a normalizer like n that keeps no row, to find out whether some input can be read.
 func (n *Normalizer) Trial(ctx context.Context) *Normalizer {
 	opts := n.opts
+	if opts.Shaping != nil {
+		partial := *opts.Shaping
+		partial.Source, opts.Shaping = Partial, &partial
+	}
 	if existing := opts.Existing; existing != nil {
 		opts.Existing = func(table, parent string) (*arrow.Schema, error) {
 			n.schema.callbacks.Lock()
@@ -347,6 +357,11 @@ func (n *Normalizer) settleInOrder() error {
 func (n *Normalizer) startTapes(tapes []*tape) error {
 	if err := context.Cause(n.ctx); err != nil {
 		return err
+	}
+	if n.shaper != nil {
+		if err := n.shaper.tapes(tapes); err != nil {
+			return err
+		}
 	}
 	if err := n.schema.settle(tapes); err != nil {
 		return err

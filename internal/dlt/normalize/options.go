@@ -43,6 +43,10 @@ type Options struct {
 	// MaxNesting is dlt's max_table_nesting. Negative means no limit.
 	MaxNesting int
 	Contract   Contract
+	// Shaping is nil if the rows are loaded as they come.
+	Shaping *Shaping
+	// HardDelete names the column that marks a row as a delete, which needs only its keys.
+	HardDelete string
 	// Reject sets bad rows aside, in Chunk.Rejects. Without it, the first one ends the load.
 	Reject bool
 	// RejectedKey names the columns of Chunk.RejectedKeys, which are among Keys.
@@ -95,6 +99,8 @@ type Report struct {
 	DiscardedRows, DiscardedValues int64
 	// Variants counts the values that went to each variant column, by table and then by column.
 	Variants map[string]map[string]int64
+	// Filtered counts the root rows that row_filter has left out.
+	Filtered int64
 	// CutTimestamps counts values that had digits past the microsecond.
 	CutTimestamps int64
 	// Drift is of the root table.

@@ -26,6 +26,8 @@ type Reject struct {
 	Problem error
 	// Keyed says that its key is among the chunk's RejectedKeys.
 	Keyed bool
+	// mark is a digest of the values that shaping leaves alone, or 0.
+	mark uint64
 }
 
 // IsBadInput reports an error that is the fault of what was read, and not of the settings or a store.
@@ -123,6 +125,14 @@ func (t *tape) segmentOf(row int32) *segment {
 
 // rejectRow describes a root row that is on the tape.
 func (t *tape) rejectRow(row int32, lines *lineCounter, problem error) Reject {
+	r := t.describe(row, lines, problem)
+	if t.schema.opts.Shaping != nil {
+		r.mark = t.mark(row)
+	}
+	return r
+}
+
+func (t *tape) describe(row int32, lines *lineCounter, problem error) Reject {
 	s := t.segmentOf(row)
 	if !t.goValues {
 		return t.rejectText(s, t.spans[row], lines, problem)
@@ -157,7 +167,7 @@ func (t *tape) appendValue(dst []byte, n *node, row int32) (_ []byte, found bool
 	set, root := n.items.set, t.rootRow(n.set, row)
 	dst = append(dst, '[')
 	for item, end := t.rowsOf(set, part{from: root, to: root + 1}); item < end; item++ {
-		if l := set.links[item]; l.list == n.items && l.parent == row {
+		if l := set.links[item]; l.list == n.items && l.parent == row && !l.overwritten {
 			dst, found = append(t.appendItem(dst, n.items, item), ','), true
 		}
 	}

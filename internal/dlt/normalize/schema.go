@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/batch/duration"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -114,6 +115,15 @@ func (o *Options) namesOf(key string) names {
 
 func (c *column) required() bool { return c.key || c.hint.NotNull }
 func (c *column) declared() bool { return c.required() || c.hint.Type != nil }
+
+// lacks reports a row without the value that a required column needs. A delete needs only its keys. Either array may be nil.
+func (c *column) lacks(values, deletes arrow.Array, row int) bool {
+	return (values == nil || values.IsNull(row)) && (c.key || deletes == nil || !columns.Marked(deletes, row))
+}
+
+func (o *Options) marksDeletes(c *column) bool {
+	return c != nil && o.HardDelete != "" && strings.EqualFold(c.name, o.HardDelete)
+}
 
 func (c *column) field() arrow.Field {
 	f := arrow.Field{Name: c.name, Type: c.typ, Nullable: !c.primary && !c.hint.NotNull && c.system == ""}

@@ -30,6 +30,10 @@ func (s *schema) settle(tapes []*tape) error {
 			if len(n.cells) == 0 || n.column.typ != nil {
 				continue
 			}
+			if n.typ != nil && undecided[n.column] == nil {
+				n.column.typ = n.typ
+				continue
+			}
 			if undecided[n.column] == nil {
 				undecided[n.column] = &evidence{}
 			}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -28,7 +30,7 @@ type tape struct {
 	sets []*rowSet // the root's is first
 	used []*node   // in the order in which they got their first cell
 
-	// nulls is kept only for a table with defaults, which a null overrides and a missing key does not.
+	// nulls is kept only where a null differs from a missing key: for shaping, and for a table with defaults.
 	nulls []nullAt
 
 	// unparsed has the rows that were rejected as they were read.
@@ -36,7 +38,8 @@ type tape struct {
 	unparsedBytes int
 	lines         lineCounter
 	// given has the nodes of the columns that come from a file's place, by name.
-	given map[string]*node
+	given  map[string]*node
+	shaped shapedTape
 
 	keys, items int
 	objects     uint64
@@ -92,6 +95,9 @@ type node struct {
 	shapeKnown bool
 	whole      bool
 	column     *column
+	// renamed is the key's name from rename_columns, and typ the type from add_columns. Both are mostly unset.
+	renamed string
+	typ     arrow.DataType
 	// wraps marks the key that holds list items which are no objects.
 	wraps bool
 
@@ -187,6 +193,7 @@ func (t *tape) field(n *node, key string) (*node, error) {
 		return nil, limitError{tooManyColumns(n.set.table)}
 	}
 	f.quotedKey = string(jsonscan.Quote(nil, key))
+	t.schema.opts.Shaping.rename(f)
 	if n.fields == nil {
 		n.fields = map[string]*node{}
 	}
@@ -196,6 +203,9 @@ func (t *tape) field(n *node, key string) (*node, error) {
 
 // path joins the keys from the row down to n, each as rename gives it.
 func (n *node) path(rename func(string) string, separator string) string {
+	if n.renamed != "" {
+		return rename(n.renamed)
+	}
 	if n.parent.parent == nil {
 		return rename(n.key)
 	}
@@ -217,7 +227,7 @@ func (n *node) names() names {
 // staysWhole reports whether an object or list at n is one value, and is not unpacked.
 func (t *tape) staysWhole(n *node) bool {
 	if !n.shapeKnown {
-		n.shapeKnown, n.whole = true, n.allowance <= 0 || n.set.table.keepsWhole(n.names())
+		n.shapeKnown, n.whole = true, n.allowance <= 0 || n.set.table.keepsWhole(n.names()) || t.schema.opts.Shaping.drops(n)
 	}
 	return n.whole
 }
@@ -243,7 +253,7 @@ func (t *tape) startList(n *node, row int32) (*node, error) {
 	links := n.items.set.links
 	if len(links) > 0 {
 		if last := links[len(links)-1]; last.list.owner.set == n.set && last.parent == row && !last.overwritten {
-			return nil, fault.Dataf("the keys %q and %q both hold a list for the table %s; rename one",
+			return nil, fault.Dataf("the keys %q and %q both hold a list for the table %s; set rename_columns or exclude_columns for one",
 				last.list.owner, n, n.items.set.table.name)
 		}
 	}

@@ -47,6 +47,8 @@ type Hints struct {
 	// AllowEmpty lets a read of no rows empty a mirror.
 	AllowEmpty bool
 	Rejects    rejects.Policy
+	// Shaping is nil if the rows are loaded as they come.
+	Shaping *normalize.Shaping
 	// Native asks for plain files, in FileFormat, and no Delta table.
 	Native     bool
 	FileFormat string
@@ -125,6 +127,9 @@ func Parse(s config.Section, resource string, table *arrow.Schema) (Hints, error
 	p.readContract()
 	p.readCursor()
 	p.readRejects()
+	if err := p.readShaping(); err != nil {
+		return p.Hints, err
+	}
 	if err := p.readPartition(); err != nil {
 		return p.Hints, err
 	}
@@ -250,10 +255,10 @@ func (p *parser) readPartition() error {
 func (h Hints) Normalize() normalize.Options {
 	o := normalize.Options{
 		Table: h.Table, Direct: h.Direct, Columns: h.Columns, PrimaryKey: h.Merge.PrimaryKey, MaxNesting: h.MaxNesting, Contract: h.Contract,
-		Reject: h.Rejects.On(),
+		Reject: h.Rejects.On(), Shaping: h.Shaping,
 	}
 	if h.Disposition == journal.Merge {
-		o.Keys, o.RootIDs = h.Merge.Keys(), true
+		o.Keys, o.RootIDs, o.HardDelete = h.Merge.Keys(), true, h.Merge.HardDelete
 		if h.Merge.Strategy == merge.SCD2 {
 			o.IDs, o.RootIDs = normalize.RowIDs, false
 		} else if len(o.PrimaryKey) > 0 {

@@ -25,6 +25,7 @@ const (
 	SourceColumn   = "source"
 	RawColumn      = "raw"
 	RawBytesColumn = "raw_bytes"
+	errorColumn    = "error"
 )
 
 var schema = arrow.NewSchema([]arrow.Field{
@@ -32,7 +33,7 @@ var schema = arrow.NewSchema([]arrow.Field{
 	{Name: "position", Type: arrow.PrimitiveTypes.Int64, Nullable: true},
 	{Name: RawColumn, Type: arrow.BinaryTypes.String, Nullable: true},
 	{Name: RawBytesColumn, Type: arrow.BinaryTypes.Binary, Nullable: true},
-	{Name: "error", Type: arrow.BinaryTypes.String, Nullable: true},
+	{Name: errorColumn, Type: arrow.BinaryTypes.String, Nullable: true},
 	{Name: "rejected_at", Type: cast.TimestampType, Nullable: true},
 }, nil)
 

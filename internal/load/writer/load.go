@@ -137,7 +137,7 @@ func (l *Load) start(ctx context.Context, tables *load.Load) error {
 	if err := l.checkValidity(); err != nil {
 		return err
 	}
-	l.Hints.Rules.FromCursor = l.Hints.Mirrors() && !l.Hints.ReadsAll() && l.hasCursor()
+	l.Hints.Rules.FromCursor = l.Hints.Mirrors() && !l.Hints.ReadsAll() && l.hasCursor() && l.Hints.KeysTellRows()
 	if l.Hints.Mirrors() && !l.Hints.Rules.FromCursor {
 		l.Hints.Cursor.Whole = true
 	}
@@ -246,7 +246,7 @@ func (l *Load) Flush(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		l.flushed, l.report = true, report
+		l.flushed, l.report, l.read = true, report, l.read+report.Filtered
 		for _, call := range l.atEnd {
 			if err := call(); err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
+	"github.com/silt/silt/internal/load/taskfile"
 )
 
 // NeedsAllRows ends a load that has read only what is new, and has found that this is not enough. It has changed nothing,
@@ -23,10 +24,38 @@ type NeedsAllRows struct {
 
 func (e *NeedsAllRows) Error() string { return e.Reason }
 
-// hasCursor reports that an earlier load has left one on the same column.
+// hasCursor reports that an earlier load has left one on the same column, and has shaped its rows as this one does.
 func (l *Load) hasCursor() bool {
 	var stored cursor.Stored
-	return json.Unmarshal(l.tables.Remembered().Cursors[l.stateName()], &stored) == nil && stored.Last != nil && stored.Column == l.Hints.Cursor.Column
+	return json.Unmarshal(l.tables.Remembered().Cursors[l.stateName()], &stored) == nil && stored.Last != nil && stored.Column == l.Hints.Cursor.Column &&
+		storedShaping(stored) == l.shapingDigest()
+}
+
+// shapingKey holds, among the values of a mirror with a cursor, a digest of its shaping.
+const shapingKey = "silt.shaping"
+
+func (l *Load) shapingDigest() string {
+	if l.Hints.Shaping == nil {
+		return ""
+	}
+	return taskfile.Digest([]byte(l.Hints.Shaping.String()))
+}
+
+// noteShaping stores the digest, which counts as a change of state only if it is another.
+func (l *Load) noteShaping() error {
+	digest, stored := l.shapingDigest(), l.stored.Values[shapingKey]
+	if !l.Hints.Mirrors() || digest == "" && stored == nil {
+		return nil
+	}
+	if l.Hints.ReadsAll() {
+		l.Values = cursor.NewValues(map[string]json.RawMessage{shapingKey: stored})
+	}
+	return l.Values.Set(shapingKey, digest)
+}
+
+func storedShaping(stored cursor.Stored) (digest string) {
+	_ = json.Unmarshal(stored.Values[shapingKey], &digest) // Without one, there was no shaping.
+	return digest
 }
 
 // Keys returns what takes all keys of a mirror that reads from its cursor. The load then takes no more rows.
@@ -53,6 +82,9 @@ func (l *Load) Keys(ctx context.Context) (*normalize.Normalizer, error) {
 			}
 			return arrow.NewSchema(slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool { return !slices.Contains(key, f.Name) }), nil), nil
 		},
+	}
+	if shaping := l.Hints.Shaping; shaping != nil {
+		options.Shaping = &normalize.Shaping{Renames: shaping.Renames, Source: normalize.Partial}
 	}
 	for _, name := range key {
 		if hint, ok := l.Hints.Columns[name]; ok {

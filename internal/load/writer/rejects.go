@@ -55,6 +55,7 @@ func (l *Load) setAside(ctx context.Context, chunk normalize.Chunk) (normalize.C
 	if len(chunk.Rejects) == 0 {
 		return chunk, nil
 	}
+	l.normalizer.Conceal(chunk.Rejects)
 	if l.options.compares {
 		l.bad.Rejects += int64(len(chunk.Rejects))
 		return chunk, l.writeRejectedKeys(ctx, chunk)
@@ -112,14 +113,14 @@ func (l *Load) newRejects(ctx context.Context, list []normalize.Reject) ([]norma
 			return nil, err
 		}
 	}
-	fresh := slices.DeleteFunc(slices.Clone(list), l.bad.known.Has)
+	fresh := slices.DeleteFunc(slices.Clone(list), l.bad.known.Meets)
 	l.bad.again += int64(len(list) - len(fresh))
 	return fresh, nil
 }
 
 // checkRejects decides whether the load may go ahead without its bad rows, and tells of them.
 func (l *Load) checkRejects(result *Result) error {
-	bad, good := l.bad.Tally, l.rows.Load()
+	bad, good := l.bad.Tally, l.rows.Load()+l.report.Filtered
 	switch {
 	case l.Cursor != nil && l.bad.again > 0 && l.Cursor.Stuck(bad.Rejects+l.bad.again):
 		return fault.Dataf("all rows within sql_limit are bad, so the cursor cannot move; mend those in %s, or raise it", l.Hints.Rejects.Table)

@@ -29,6 +29,9 @@ func (l *Load) resume(ctx context.Context) error {
 	if l.Hints.Cursor.Column == "" {
 		return nil
 	}
+	if err := l.noteShaping(); err != nil {
+		return err
+	}
 	options := l.cursorOptions()
 	if options.Snapshot != nil && l.stored.Last == nil && l.Export == nil && options.Start+options.End == "" {
 		if err := l.takeOverFromDlt(ctx); err != nil {

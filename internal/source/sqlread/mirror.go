@@ -15,7 +15,7 @@ import (
 func (r *tableRead) listKeys(ctx context.Context, all []*column) (int64, error) {
 	var key []*column
 	for _, name := range r.run.Hints.Merge.PrimaryKey {
-		c, err := find(all, "primary_key", name)
+		c, err := find(all, "primary_key", r.run.Hints.Shaping.Original(name))
 		if err != nil {
 			// The key is made from other columns.
 			key = all

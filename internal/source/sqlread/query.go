@@ -43,8 +43,7 @@ func selecting(db database, t Table, columns []*column) query {
 func plan(ctx context.Context, run *extract.Request, db database, t Table, keys keyRange, columns []*column, limit int64) (query, error) {
 	q := selecting(db, t, columns)
 	if run.Cursor != nil {
-		_, name := run.Cursor.Column()
-		c, err := find(columns, "incremental_key", name)
+		c, err := cursorColumn(run, columns)
 		if err != nil {
 			return q, err
 		}
@@ -64,6 +63,16 @@ func plan(ctx context.Context, run *extract.Request, db database, t Table, keys 
 	}
 	q.complete(limit)
 	return q, nil
+}
+
+// cursorColumn finds the cursor, which the settings name as it is after shaping.
+func cursorColumn(run *extract.Request, columns []*column) (*column, error) {
+	_, name := run.Cursor.Column()
+	if run.Hints.Shaping.Computes(name) {
+		return nil, fault.Configf("incremental_key: add_columns makes or masks %q, and the database must find rows by it; "+
+			"choose another column, or compute it in a query:SELECT", name)
+	}
+	return find(columns, "incremental_key", run.Hints.Shaping.Original(name))
 }
 
 func (q *query) complete(limit int64) {

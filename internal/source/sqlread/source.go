@@ -208,7 +208,7 @@ func (r *tableRead) stream(ctx context.Context, q query, b *batcher) error {
 
 // choose drops the excluded columns, and gives the others their types.
 func choose(run *extract.Request, t Table, columns []*column) ([]*column, error) {
-	all := slices.Clone(columns)
+	all, shaping := slices.Clone(columns), run.Hints.Shaping
 	for _, name := range run.Settings.Names("sql_exclude_columns") {
 		// A misspelt name would load the very column that was to be kept out.
 		c, err := find(all, "sql_exclude_columns", name)
@@ -222,15 +222,17 @@ func choose(run *extract.Request, t Table, columns []*column) ([]*column, error)
 	}
 	for _, setting := range []string{"primary_key", "merge_key"} {
 		for _, name := range run.Settings.Names(setting) {
-			if _, err := find(columns, setting, name); err != nil && name != normalize.ColumnID {
+			if _, err := find(columns, setting, shaping.Original(name)); err != nil && name != normalize.ColumnID && !shaping.Computes(name) {
 				return nil, err
 			}
 		}
 	}
 	for _, c := range columns {
 		c.typ = c.natural
-		for _, name := range []string{naming.Legacy(c.name), c.name, naming.Normalize(c.name)} {
-			if hint := run.Hints.Columns[name]; hint.Type != nil {
+		shaped := shapedName(run, all, c)
+		for _, name := range []string{naming.Legacy(shaped), shaped, naming.Normalize(shaped)} {
+			// The hint of a masked column is for its new values.
+			if hint := run.Hints.Columns[name]; hint.Type != nil && !shaping.Computes(shaped) {
 				c.typ, c.hinted = hint.Type, true
 			}
 		}
@@ -238,12 +240,25 @@ func choose(run *extract.Request, t Table, columns []*column) ([]*column, error)
 	return columns, run.Settings.Err()
 }
 
-// find looks for a column by its name in the source, or else by its name in the lake.
-func find(columns []*column, setting, name string) (*column, error) {
+// shapedName is c's name after rename_columns.
+func shapedName(run *extract.Request, all []*column, c *column) string {
+	if run.Hints.Shaping == nil {
+		return c.name
+	}
+	return run.Hints.Shaping.Renamed(c.name, namesOf(all))
+}
+
+func namesOf(columns []*column) []string {
 	names := make([]string, len(columns))
 	for i, c := range columns {
 		names[i] = c.name
 	}
+	return names
+}
+
+// find looks for a column by its name in the source, or else by its name in the lake.
+func find(columns []*column, setting, name string) (*column, error) {
+	names := namesOf(columns)
 	i := slices.Index(names, name)
 	if i < 0 {
 		i = slices.IndexFunc(names, func(other string) bool { return sameName(name, other) })

@@ -116,9 +116,14 @@ func (s *splitter) key() *column {
 		_, name := s.run.Cursor.Column()
 		names = append(names, name)
 	}
-	usable := func(c *column) bool { return rangeKey(s.db, c) != "" && arrow.TypeEqual(c.typ, c.natural) }
+	usable := func(c *column) bool {
+		// Tasks carry values of the column that cuts them.
+		name := shapedName(s.run, s.columns, c)
+		hidden := s.run.Hints.Shaping.Computes(name) || s.run.Hints.Shaping.Excludes(name)
+		return !hidden && rangeKey(s.db, c) != "" && arrow.TypeEqual(c.typ, c.natural)
+	}
 	for _, name := range names {
-		if c, err := find(s.columns, "", name); err == nil && usable(c) {
+		if c, err := find(s.columns, "", s.run.Hints.Shaping.Original(name)); err == nil && usable(c) {
 			return c
 		}
 	}
@@ -151,8 +156,7 @@ func rangeKey(db database, c *column) string {
 
 // follow narrows the plan to the cursor's window, and returns the highest value in it. Without one, only a single task is safe.
 func (s *splitter) follow(ctx context.Context, tracker *cursor.Tracker) (*string, error) {
-	_, name := tracker.Column()
-	c, err := find(s.columns, "incremental_key", name)
+	c, err := cursorColumn(s.run, s.columns)
 	if err != nil || c.typ == nil {
 		return nil, err
 	}

@@ -26,9 +26,14 @@ func (r *Reader) Rows(ctx context.Context, table query.Scanner) (query.Batches, 
 		return query.Slice(rows(), 0, r.settings.limit), nil
 	}
 	name, given := tracker.Column()
-	column := slices.IndexFunc(schema.Fields(), func(f arrow.Field) bool { return strings.EqualFold(f.Name, given) })
+	shaping := r.run.Hints.Shaping
+	if shaping.Computes(name) {
+		return nil, fault.Configf("incremental_key: add_columns makes or masks %q, and the scan must find rows by it; "+
+			"choose another column, or compute it in a query:SELECT", given)
+	}
+	column := slices.IndexFunc(schema.Fields(), func(f arrow.Field) bool { return strings.EqualFold(f.Name, shaping.Original(given)) })
 	if column < 0 {
-		column = slices.IndexFunc(schema.Fields(), func(f arrow.Field) bool { return sameColumn(f.Name, name) })
+		column = slices.IndexFunc(schema.Fields(), func(f arrow.Field) bool { return sameColumn(f.Name, shaping.Original(name)) })
 	}
 	if column < 0 {
 		return nil, fault.Configf("incremental_key: the source gives no column %q; select it, and keep it out of sql_exclude_columns", given)

@@ -28,6 +28,8 @@ type node struct {
 	constant *value
 	// path names a column or a field inside structs.
 	path []string
+	// written, if set, is the text that an input was read from.
+	written *node
 	// estimate, if set, bounds the values from those of the operands.
 	estimate func(*survey) extent
 }

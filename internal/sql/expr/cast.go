@@ -19,7 +19,7 @@ func unchanged(_ *frame, v value) value { return v }
 
 // cast is CAST, or with lenient set TRY_CAST, which makes null of an overflow too.
 func (b *binder) cast(n *node, to arrow.DataType, lenient bool) *node {
-	if arrow.TypeEqual(n.typ, to) {
+	if n = n.asWritten(to); arrow.TypeEqual(n.typ, to) {
 		return n
 	}
 	if classOf(n.typ) == nullClass {
@@ -42,6 +42,7 @@ func (b *binder) cast(n *node, to arrow.DataType, lenient bool) *node {
 
 // coerce is the cast that SQL makes unasked. A constant that it would turn into null is a mistake.
 func (b *binder) coerce(n *node, to arrow.DataType) *node {
+	n = n.asWritten(to)
 	from, target := classOf(n.typ), classOf(to)
 	allowed := from == target && from != otherClass || from == nullClass || arrow.TypeEqual(n.typ, to) ||
 		from == textClass && target != boolClass || target == textClass && from != otherClass ||
