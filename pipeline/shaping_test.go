@@ -87,6 +87,7 @@ func TestShapingFiles(t *testing.T) {
 		"exclude by case":  {"a.jsonl", `{"e":"trade","E":16}`, hints{pipeline.ExcludeColumns("e")}, "e:int64", "e", "16"},
 		"headers by case":  {"a.csv", "E,e\n16,trade\n", hints{renaming("E=at")}, "at:int64 e:utf8", "e,at", "trade,16"},
 		"lists by case":    {"a.jsonl", `{"e":"x","E":[1],"f":[1],"F":[2]}`, hints{pipeline.ExcludeColumns("E", "f", "F")}, "e:utf8", "e", "x"},
+		"codes":            {"a.csv", "id,zip\n1,01234\n2,1234\n", hints{pipeline.RowFilter("zip = '01234'")}, "id:int64 zip:utf8", "id", "1"},
 		"every spelling":   {"a.jsonl", `{"id":1,"e_mail":"x"} {"id":2,"eMail":"y"}`, hints{pipeline.ExcludeColumns("e_mail")}, "id:int64", "id", "1 2"},
 		"header twice":     {"a.csv", "id,pw,pw\n1,x,y\n", hints{pipeline.ExcludeColumns("pw")}, "id:int64", "id", "1"},
 		"as written": {"a.csv", "id,ssn,v\n1,123,1.10\n2,n/a,2\n", hints{adding("ssn=md5(ssn),v=concat(v,'!')"), pipeline.RowFilter("ssn <> 'n/a'")},

@@ -60,6 +60,7 @@ func (b *binder) coerce(n *node, to arrow.DataType) *node {
 // unify converts nodes to the one type that holds them all. For a comparison, text takes the type of the
 // other side, and a decimal may have more digits than any column can.
 func (b *binder) unify(nodes []*node, comparing bool) ([]*node, arrow.DataType) {
+	nodes = asCodes(nodes)
 	t := arrow.DataType(arrow.Null)
 	for _, n := range nodes {
 		next := commonType(t, n.typ, comparing)

@@ -125,3 +125,20 @@ func (n *node) asWritten(to arrow.DataType) *node {
 	}
 	return n
 }
+
+// asCodes has numbers that were read from text meet a constant such as '01234' as that text, so that 1234 is not equal to it.
+func asCodes(nodes []*node) []*node {
+	isCode := func(n *node) bool {
+		return n.constant != nil && classOf(n.typ) == textClass && len(n.constant.s) > 1 && n.constant.s[0] == '0' && n.constant.s[1] != '.'
+	}
+	if !slices.ContainsFunc(nodes, isCode) {
+		return nodes
+	}
+	nodes = slices.Clone(nodes)
+	for i, n := range nodes {
+		if isNumeric(n.typ) {
+			nodes[i] = n.asWritten(textType)
+		}
+	}
+	return nodes
+}
