@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/delta/property"
+	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/hints"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/writer"
@@ -212,7 +213,7 @@ func (w *Writer) commit(ctx context.Context, opts []Option) (WriteResult, error)
 }
 
 func checkTxn(txn *journal.Txn) error {
-	reserved := []string{journal.AppIDPrefix, journal.AbandonIDPrefix, property.VacuumStarted}
+	reserved := []string{journal.AppIDPrefix, journal.AbandonIDPrefix, property.VacuumStarted, cursor.RemovedTxn}
 	if txn != nil && (txn.AppID == "" || slices.ContainsFunc(reserved, func(prefix string) bool { return strings.HasPrefix(txn.AppID, prefix) })) {
 		return fault.Configf("Txn: %q is empty, or is an application id that silt keeps for itself", txn.AppID)
 	}

@@ -66,6 +66,10 @@ func (a *app) rootCommand() *cobra.Command {
 		cmd.PreRun = outliveClosedPipes
 		root.AddCommand(cmd)
 	}
+	for _, cmd := range []*cobra.Command{a.deleteCommand(), a.updateCommand()} {
+		cmd.PreRun = outliveClosedPipes
+		root.AddCommand(cmd)
+	}
 	root.AddCommand(
 		a.planCommand(),
 		a.stageCommand(),

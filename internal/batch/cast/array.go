@@ -22,6 +22,19 @@ func Array(a arrow.Array, to arrow.DataType) (arrow.Array, error) {
 	return new(Converter).Array(a, to)
 }
 
+// Exactly is Array without the exception.
+func Exactly(a arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	var c Converter
+	out, err := c.Array(a, to)
+	for i := 0; err == nil && c.Cut > 0 && i < a.Len(); i++ {
+		var one Converter
+		if _, _ = one.Array(array.NewSlice(a, int64(i), int64(i+1)), to); one.Cut > 0 {
+			return nil, fault.Schemaf("the value %s has digits past the microsecond, which the type %s does not hold", ValueAt(a, i), TypeName(to))
+		}
+	}
+	return out, err
+}
+
 // Converter converts arrays and keeps count of what it cut.
 type Converter struct {
 	// Cut counts the timestamps that had digits past the microsecond.

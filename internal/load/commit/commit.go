@@ -72,7 +72,7 @@ func (c *Committer) Commit(ctx context.Context, req Request) (plan.Result, error
 	}
 	var previous error
 	for round := 0; ; round++ {
-		result, final, err := c.attempt(ctx, req)
+		result, final, err := c.attempt(ctx, req, round)
 		if final || err == nil {
 			return result, err
 		}
@@ -91,13 +91,16 @@ func (c *Committer) Commit(ctx context.Context, req Request) (plan.Result, error
 }
 
 // attempt plans and commits once. final says that an error must not lead to another attempt.
-func (c *Committer) attempt(ctx context.Context, req Request) (result plan.Result, final bool, err error) {
+func (c *Committer) attempt(ctx context.Context, req Request, round int) (result plan.Result, final bool, err error) {
 	r := req.Record
 	p, err := newPlan(ctx, c.Family, r, req.Staging.Held())
 	if err != nil {
 		return plan.Result{}, false, err
 	}
 	recorded := c.State.Number > 0 || family.LastRecord(c.Root.Snap) > 0 || len(p.Tables) > 1 || !r.Change.Empty()
+	if r.Edit != nil {
+		recorded = len(p.Tables) > 1 || c.editNeedsRecord(round)
+	}
 	if !p.Changes() {
 		if idle, err := c.nothingToRecord(ctx, req, recorded); idle || err != nil {
 			return plan.Result{Tables: []plan.TableResult{plan.Unchanged(c.Root)}}, true, err

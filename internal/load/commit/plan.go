@@ -56,6 +56,8 @@ func fillerFor(ctx context.Context, p *plan.Plan, held HeldRows) (func(i int) er
 	switch r.Disposition {
 	case journal.Restore:
 		return func(i int) error { return restore.Prepare(ctx, p, p.Tables[i]) }, nil
+	case journal.InPlace:
+		return editFiller(ctx, p)
 	case journal.Merge:
 		m := merging.New(p)
 		fill := func(i int) error {
@@ -83,6 +85,7 @@ func Preview(ctx context.Context, f *family.Family, r *journal.Record) (plan.Res
 	for _, t := range p.Tables {
 		table := plan.ResultOf(t.Member, t.Version(), t.Tx.Metrics)
 		table.Committed = false
+		result.EmptyPartitionValues += t.EmptyPartitionValues
 		result.Tables = append(result.Tables, table)
 	}
 	return result, nil
@@ -94,7 +97,7 @@ func gather(ctx context.Context, p *plan.Plan, held HeldRows) error {
 	parts := map[string]journal.Table{}
 	// Without a root, rows in child tables belong to a table that was deleted.
 	orphaned := p.Root.Snap == nil && len(r.Tables) > 1
-	if r.Replaces() || r.Disposition == journal.Merge || orphaned {
+	if r.Replaces() || r.Disposition == journal.Merge || r.Edit.Deletes() || orphaned {
 		parents, err := p.Children(ctx)
 		if err != nil {
 			return err

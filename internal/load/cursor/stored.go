@@ -17,6 +17,8 @@ type Stored struct {
 	// Last is the highest value loaded, as text, and Type its Delta type if that is known.
 	Last *string `json:"last_value,omitempty"`
 	Type string  `json:"type,omitempty"`
+	// Lag is how far below Last the next load is expected to start.
+	Lag string `json:"lag,omitempty"`
 	// LoadID is the load that stored this, which tells it from an earlier one that ended on the same value.
 	LoadID string `json:"load_id,omitempty"`
 	// Values belong to the source.

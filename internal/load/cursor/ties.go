@@ -34,6 +34,7 @@ type knownRows struct {
 	rows    int64
 	columns []string
 	counts  map[xxh3.Uint128]int32
+	removed []*removed
 }
 
 func (t *Tracker) readKnown(ctx context.Context) error {
@@ -55,6 +56,9 @@ func (t *Tracker) readKnown(ctx context.Context) error {
 	inWindow := func(b scan.Bounds) bool {
 		lo, hi := b.Range(t.opts.Column)
 		return (hi == nil || bytes.Compare(keyOf(hi), from) >= 0) && bytes.Compare(keyOf(lo), last) <= 0
+	}
+	if err := t.readRemovedFrom(ctx, schema.Field(at).Name, from); err != nil {
+		return err
 	}
 	k.columns = t.comparedColumns(schema)
 	options := scan.FileOptions{Columns: k.columns, RowGroup: func(_, _ int64, b scan.Bounds) bool { return inWindow(b) }}
@@ -103,7 +107,8 @@ func (t *Tracker) byKey() bool { return t.opts.Ties == ByKey && len(t.opts.Key) 
 // tieCheck looks up the rows of one chunk.
 type tieCheck struct {
 	*Tracker
-	digests *columns.Digester
+	digests        *columns.Digester
+	removedDigests []*columns.Digester
 	// parents marks the rows that have children, where those might be all that changed.
 	parents map[int32]bool
 }
@@ -117,6 +122,9 @@ func (t *Tracker) newTieCheck(chunk normalize.Chunk) *tieCheck {
 		}
 	}
 	c := &tieCheck{Tracker: t, digests: columns.NewDigester(b, t.known.columns), parents: map[int32]bool{}}
+	for _, r := range t.known.removed {
+		c.removedDigests = append(c.removedDigests, r.digester(b, t.opts.Reader.Metadata.Schema))
+	}
 	if t.opts.Ties == ByContent && t.opts.Lag != "" {
 		for _, child := range chunk.Children {
 			for _, root := range child.RootRow {
@@ -130,7 +138,7 @@ func (t *Tracker) newTieCheck(chunk normalize.Chunk) *tieCheck {
 func (c *tieCheck) loadedBefore(row int) bool {
 	digest := c.digests.Row(row)
 	if c.known.counts[digest] == 0 {
-		return false
+		return c.wasRemoved(row)
 	}
 	// Without a key, two equal rows in the source are two rows.
 	if c.opts.Ties == ByKey && !c.byKey() {

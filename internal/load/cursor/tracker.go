@@ -186,6 +186,6 @@ func (t *Tracker) Next() (Stored, bool, error) {
 	if err != nil {
 		return next, false, errors.Join(fault.ErrData, err)
 	}
-	next.Column, next.Last, next.Type = t.opts.Column, &text, cast.TypeName(t.typ)
+	next.Column, next.Last, next.Type, next.Lag = t.opts.Column, &text, cast.TypeName(t.typ), t.opts.Lag
 	return next, true, nil
 }

@@ -91,5 +91,5 @@ func (e *GoneError) Error() string { return e.Cause.Error() }
 func (e *GoneError) Unwrap() error { return e.Cause }
 
 // ErrAppendOnly refuses a load that would take rows out of an appendOnly table.
-var ErrAppendOnly = Impossible(fault.Unsupportedf("the table is appendOnly, and this load would change or delete rows; " +
-	"append, merge with the strategy insert-only, or unset delta.appendOnly"))
+var ErrAppendOnly = Impossible(fault.Unsupportedf("the table is appendOnly, and this would change or delete rows; " +
+	"append, merge with the strategy insert-only, or use silt alter --unset-property delta.appendOnly"))

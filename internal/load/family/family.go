@@ -62,6 +62,30 @@ func Open(ctx context.Context, target Target) (*Family, error) {
 	return f, nil
 }
 
+// OpenAround opens the family in which target's table is the root or a child, and returns that table too.
+func OpenAround(ctx context.Context, target Target) (*Family, *Member, error) {
+	f, err := Open(ctx, target)
+	if err != nil {
+		return nil, nil, err
+	}
+	own := f.Root
+	for {
+		parent, err := f.ParentOf(ctx, f.Root)
+		if err != nil || parent == "" || len(parent) >= len(f.Table) {
+			return f, own, err
+		}
+		// A child that was copied elsewhere stands alone.
+		m, err := f.Member(ctx, parent)
+		if err != nil || m.Snap == nil {
+			return f, own, err
+		}
+		f.Table, f.Root, f.Journal = parent, m, journal.Journal{Store: m.Store}
+		if err := own.Update(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
 // Member opens a table once. It is safe for concurrent use.
 func (f *Family) Member(ctx context.Context, name string) (*Member, error) {
 	f.lock.Lock()

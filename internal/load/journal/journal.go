@@ -86,7 +86,7 @@ func (j Journal) Record(ctx context.Context, n int64) (*Record, error) {
 	if err := read(ctx, j.Store, recordName(n), r); err != nil {
 		return nil, err
 	}
-	if len(r.Tables) == 0 || r.Disposition == Merge && r.Merge == nil {
+	if len(r.Tables) == 0 || (r.Disposition == Merge || r.Edit != nil) && r.Merge == nil || (r.Disposition == InPlace) != (r.Edit != nil) {
 		return nil, damaged(j.Store.URL()+"/"+recordName(n), nil)
 	}
 	for i := range r.Tables {
@@ -152,7 +152,9 @@ func damaged(url string, cause error) error {
 // Claim stores r under its number, and reports whether r is now the record of that number.
 // It also returns the head as it was afterwards. After an error that matches fault.ErrCommitUnknown, r may be.
 func (j Journal) Claim(ctx context.Context, r *Record) (won bool, head Head, err error) {
-	r.Format = Format
+	if r.Format = Format; r.Edit != nil {
+		r.Format = editFormat
+	}
 	stored, err := r.packed()
 	if err != nil {
 		return false, head, err

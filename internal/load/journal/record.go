@@ -27,6 +27,7 @@ const (
 	Replace Disposition = "replace"
 	Merge   Disposition = "merge"
 	Restore Disposition = "restore"
+	InPlace Disposition = "in-place"
 )
 
 // Record holds all that any machine needs to finish a load.
@@ -53,6 +54,8 @@ type Record struct {
 	Rules MergeRules  `json:"rules,omitzero"`
 	// Export is set for a merge that marks its changes in the rows.
 	Export *Export `json:"export,omitempty"`
+	// Edit is set if the disposition is InPlace.
+	Edit *Edit `json:"edit,omitempty"`
 	// Variants lets a value that does not fit its column go to a variant column.
 	Variants  bool     `json:"variants,omitempty"`
 	ClusterBy []string `json:"cluster_by,omitempty"`
@@ -174,8 +177,12 @@ func decode[T any](url string, data []byte, into *T) error {
 	if err := json.Unmarshal(data, &header); err != nil {
 		return damaged(url, err)
 	}
-	if header.Format > Format {
-		return fault.Unsupportedf("%s has format %d, and this silt reads up to %d; upgrade silt", url, header.Format, Format)
+	newest := Format
+	if _, isRecord := any(into).(*Record); isRecord {
+		newest = editFormat
+	}
+	if header.Format > newest {
+		return fault.Unsupportedf("%s has format %d, and this silt reads up to %d; upgrade silt", url, header.Format, newest)
 	}
 	if err := json.Unmarshal(data, into); err != nil || header.Format < 1 {
 		return damaged(url, err)

@@ -43,7 +43,7 @@ func (w *writer) readKept(ctx context.Context) (*keptValues, error) {
 		k.values = append(k.values, nil)
 	}
 	var key []byte
-	for b, err := range w.leavingWith(ctx, w.t, w.meta, scan.FileOptions{Columns: names, RowIDs: tracked}) {
+	for b, err := range w.leavingWith(ctx, w.t, w.meta, scan.FileOptions{Columns: names, RowIDs: tracked}, nil) {
 		if err != nil {
 			return nil, err
 		}

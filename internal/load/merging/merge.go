@@ -35,6 +35,8 @@ type Table struct {
 	Decision Decision
 	// Marks is nil unless rows that leave their file stay in the table.
 	Marks *Marks
+	// update is nil unless they stay with the values that it gives them.
+	update func(arrow.RecordBatch) (arrow.RecordBatch, error)
 }
 
 // Decision says which rows leave a table and which arrive. A match by keys, an export and an undo each make one.

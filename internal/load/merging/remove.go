@@ -73,7 +73,7 @@ func (w *writer) removeFrom(ctx context.Context, f txlog.File, hits merge.Hits, 
 		own = tablewrite.NewFiles(ctx, w.t.Store, w.meta, w.Buffers, max(f.Size+f.Size/4, tablewrite.TargetFileSize(w.meta)))
 		defer own.Abort()
 	}
-	if copyRest || w.changes != nil || w.t.Marks != nil {
+	if copyRest || w.changes != nil || w.t.Marks != nil || w.t.update != nil {
 		options := scan.FileOptions{KeepDeleted: true, RowIDs: tablewrite.RowTracking(w.meta) != nil}
 		if copyRest {
 			touched := groupsWith(dead)
@@ -141,7 +141,7 @@ func (w *writer) copyRows(ctx context.Context, own *tablewrite.Files, b arrow.Re
 
 // noteLeaving writes the change feed of the rows that leave, and the marked copies that scd2 and exports keep of them.
 func (w *writer) noteLeaving(ctx context.Context, b scan.Batch, hits merge.Hits, spelling stage.Spelling) error {
-	if w.changes == nil && w.t.Marks == nil {
+	if w.changes == nil && w.t.Marks == nil && w.t.update == nil {
 		return nil
 	}
 	updated, deleted := rowsInside(hits.Updated, b), rowsInside(hits.Deleted, b)
@@ -151,6 +151,9 @@ func (w *writer) noteLeaving(ctx context.Context, b scan.Batch, hits merge.Hits,
 	defer w.lock.Unlock()
 	if err := w.change(rows, updated, "update_preimage"); err != nil {
 		return err
+	}
+	if w.t.update != nil {
+		return w.keepMarked(ctx, b, updated, spelling)
 	}
 	if w.t.Marks == nil {
 		return w.change(rows, deleted, "delete")
@@ -173,7 +176,7 @@ func (w *writer) keepMarked(ctx context.Context, b scan.Batch, rows []int32, spe
 	if len(rowIDs) > 0 {
 		rowIDs = []arrow.Array{rowIDs[0], columns.Nulls(arrow.PrimitiveTypes.Int64, len(rows))}
 	}
-	kept, err := w.files.Shaper.Reshape(w.t.Marks.Leaving(kept, w.meta.Schema))
+	kept, err := w.changed(kept)
 	if err != nil {
 		return err
 	}
@@ -182,6 +185,18 @@ func (w *writer) keepMarked(ctx context.Context, b scan.Batch, rows []int32, spe
 		return err
 	}
 	return w.files.WriteShaped(ctx, kept, rowIDs...)
+}
+
+// changed returns what becomes of rows that leave their file and stay in the table.
+func (w *writer) changed(b arrow.RecordBatch) (arrow.RecordBatch, error) {
+	if w.t.update == nil {
+		return w.files.Shaper.Reshape(w.t.Marks.Leaving(b, w.meta.Schema))
+	}
+	b, err := w.t.update(b)
+	if err != nil {
+		return nil, err
+	}
+	return w.files.Shaper.Reshape(b)
 }
 
 func (w *writer) writeVectors(ctx context.Context) error {

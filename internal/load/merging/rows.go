@@ -44,18 +44,21 @@ func (t *Table) leavingCount() int64 {
 
 // leaving yields the table's rows that the merge updates or deletes.
 func (m *Merge) leaving(ctx context.Context, t *Table, meta txlog.Metadata, names []string) staging.Batches {
-	return m.leavingWith(ctx, t, meta, scan.FileOptions{Columns: names})
+	return m.leavingWith(ctx, t, meta, scan.FileOptions{Columns: names}, nil)
 }
 
-func (m *Merge) leavingWith(ctx context.Context, t *Table, meta txlog.Metadata, options scan.FileOptions) staging.Batches {
+// leavingWith reads only the files and row groups that pick, which may be nil, accepts.
+func (m *Merge) leavingWith(ctx context.Context, t *Table, meta txlog.Metadata, options scan.FileOptions, pick func(scan.Bounds) bool) staging.Batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		for i, f := range t.Live {
 			h, ok := t.Decision.Hits(i)
-			if !ok {
+			if !ok || pick != nil && !pick(m.ReaderOf(t.Member, meta).Bounds(f)) {
 				continue
 			}
 			gone := roaring64.Or(h.Updated, h.Deleted)
-			options.KeepDeleted, options.RowGroup = true, groupsWith(gone)
+			options.KeepDeleted, options.RowGroup = true, func(first, count int64, b scan.Bounds) bool {
+				return groupsWith(gone)(first, count, b) && (pick == nil || pick(b))
+			}
 			for b, err := range m.ReaderOf(t.Member, meta).ReadFile(ctx, f, options) {
 				if err != nil {
 					yield(nil, err)

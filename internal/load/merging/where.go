@@ -37,6 +37,11 @@ func (m *Merge) matchWhere(ctx context.Context, t *Table, meta txlog.Metadata) (
 	if err := r.checkUntouched(ctx, t, m.Record.Rules.Since, live); err != nil {
 		return err
 	}
+	return m.matchRange(ctx, t, r, live)
+}
+
+// matchRange has the rows in r leave t.
+func (m *Merge) matchRange(ctx context.Context, t *Table, r rowRange, live family.FileSet) error {
 	t.Tx.Reads, t.Live = r.mayHold, slices.DeleteFunc(live.Without(nil), func(f txlog.File) bool { return !r.mayHold(f) })
 	const mostFiles = 8
 	r.Memory = m.Memory.For(budget.KeySearch).Bytes() / int64(min(max(len(t.Live), 1), mostFiles))
@@ -45,7 +50,11 @@ func (m *Merge) matchWhere(ctx context.Context, t *Table, meta txlog.Metadata) (
 		if err != nil {
 			return err
 		}
-		d.set(file, merge.Hits{Updated: roaring64.New(), Deleted: rows})
+		if t.update != nil {
+			d.set(file, merge.Hits{Updated: rows, Deleted: roaring64.New()})
+		} else {
+			d.set(file, merge.Hits{Updated: roaring64.New(), Deleted: rows})
+		}
 		file++
 	}
 	t.Decision = d
@@ -99,7 +108,7 @@ func (r rowRange) each(ctx context.Context, f txlog.File, options scan.FileOptio
 		}
 		matches, err := r.test.Matches(b.RecordBatch)
 		if err != nil {
-			return err
+			return family.Impossible(err)
 		}
 		visit(b, matches)
 	}

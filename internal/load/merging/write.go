@@ -30,11 +30,14 @@ type writer struct {
 	vectors []pendingVector
 }
 
+// KeyParameter has the primary key among the parameters of a commit.
+const KeyParameter = "primaryKey"
+
 // Write writes the files that carry out t's Decision, and fills in its commit.
 func (m *Merge) Write(ctx context.Context, t *Table) error {
 	spec := m.Record.Merge
 	t.Tx.Operation = "MERGE"
-	t.Tx.Parameters = map[string]string{"strategy": string(spec.Strategy), "keys": plan.JSONList(spec.Keys())}
+	t.Tx.Parameters = map[string]string{"strategy": string(spec.Strategy), "keys": plan.JSONList(spec.Keys()), KeyParameter: plan.JSONList(spec.PrimaryKey)}
 	if where := m.Record.Rules.Where; where != "" {
 		t.Tx.Operation, t.Tx.Parameters = "WRITE", map[string]string{"mode": "Overwrite", "predicate": plan.JSONList([]string{where})}
 	}

@@ -60,6 +60,10 @@ func (p *Plan) NewTable(m *family.Member, part journal.Table, held staging.Held)
 	if err != nil {
 		return nil, err
 	}
+	if r.Edit != nil && m.Snap != nil {
+		// A rule that silt cannot evaluate stops only those edits that need it.
+		return &Table{Member: m, Staged: staged, Meta: m.Snap.Metadata()}, m.Snap.CheckWrite()
+	}
 	meta, fresh, err := staging.StartingMetadata(m, part, (r.Refresh && !part.Rejects || m.IsPlaceholder()) && part.Schema != "")
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ const (
 	MetricBytes        = "numOutputBytes"
 	MetricOutputRows   = "numOutputRows"
 	MetricDeletedRows  = "numDeletedRows"
+	MetricUpdatedRows  = "numUpdatedRows"
 	MetricSourceRows   = "numSourceRows"
 	MetricInserted     = "numTargetRowsInserted"
 	MetricUpdated      = "numTargetRowsUpdated"
@@ -59,7 +60,7 @@ func ResultOf(m *family.Member, version int64, metrics map[string]int64) TableRe
 	}
 	return TableResult{
 		Name: m.Name, URL: m.Store.URL(), Version: version, Committed: metrics != nil,
-		Inserted: inserted, Updated: metrics[MetricUpdated], Deleted: metrics[MetricDeleted] + metrics[MetricDeletedRows],
+		Inserted: inserted, Updated: metrics[MetricUpdated] + metrics[MetricUpdatedRows], Deleted: metrics[MetricDeleted] + metrics[MetricDeletedRows],
 		FilesAdded: metrics[MetricFiles], FilesRemoved: metrics[MetricRemovedFiles], Bytes: metrics[MetricBytes],
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -72,16 +73,20 @@ type Bound struct {
 
 // Bind resolves the expression against columns of Delta types, whatever the case of their names.
 // It also fixes the time that current_timestamp gives.
-func (e *Expr) Bind(schema *arrow.Schema) (*Bound, error) { return e.bind(schema, nil) }
+func (e *Expr) Bind(schema *arrow.Schema) (*Bound, error) { return e.BindAt(schema, time.Now(), false) }
 
 // BindCondition is Bind for an expression that must be true, false or null.
-func (e *Expr) BindCondition(schema *arrow.Schema) (*Bound, error) { return e.bind(schema, boolType) }
+func (e *Expr) BindCondition(schema *arrow.Schema) (*Bound, error) {
+	return e.BindAt(schema, time.Now(), true)
+}
 
-func (e *Expr) bind(schema *arrow.Schema, want arrow.DataType) (*Bound, error) {
+// BindAt is Bind or BindCondition, with the time that current_timestamp gives.
+func (e *Expr) BindAt(schema *arrow.Schema, now time.Time, condition bool) (*Bound, error) {
 	b := newBinder(schema)
+	b.now = now
 	root := b.bind(e.root)
-	if want != nil {
-		root = b.coerce(root, want)
+	if condition {
+		root = b.coerce(root, boolType)
 	}
 	if b.err != nil {
 		return nil, fmt.Errorf("in %q: %w", e.text, b.err)
