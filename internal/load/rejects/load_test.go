@@ -64,7 +64,11 @@ func TestGoValuesAndBatchesAreKeptAsJSON(t *testing.T) {
 	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64, Nullable: true}, {Name: "n", Type: arrow.BinaryTypes.String}}, nil)
 	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"id":5,"n":"5"},{"id":6,"n":"y"},{"n":"7"}]`))
 	l.Must(err)
-	batches := func(yield func(arrow.RecordBatch, error) bool) { _ = yield(batch, nil) && yield(batch, nil) }
+	batches := func(yield func(arrow.RecordBatch, error) bool) {
+		if yield(batch, nil) {
+			yield(batch, nil)
+		}
+	}
 	l.Must(laketest.ErrorOf(l.Run(t.Context(), pipeline.FromArrow("t", batches, reject, pipeline.RejectsTable("Bad"), pipeline.Merge(pipeline.Upsert), byID))))
 	l.Want("t", "id,n", "1,1 4,- 5,5")
 	l.Want("bad", "position,raw", `2,{"id":6,"n":"y"} 3,{"id":null,"n":"7"} 5,{"id":6,"n":"y"} 6,{"id":null,"n":"7"}`)
