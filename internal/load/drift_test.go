@@ -139,3 +139,17 @@ func TestSettingsThatATableDoesNotTake(t *testing.T) {
 		t.Fatalf("got %q", w)
 	}
 }
+
+func TestCursorFollowsWiderTypes(t *testing.T) {
+	l, hints := laketest.New(t), []pipeline.Hint{pipeline.Incremental("id")}
+	tenths, hundredths := &arrow.Decimal128Type{Precision: 4, Scale: 1}, &arrow.Decimal128Type{Precision: 6, Scale: 2}
+	one := arrow.Field{Name: "a", Type: longType, Nullable: true}
+	before, after := arrow.StructOf(one), arrow.StructOf(one, arrow.Field{Name: "b", Type: longType, Nullable: true})
+	loadTyped(l, hints, keyed(tenths, before, `{"id":"5.0","v":{"a":1}}`))
+	result := loadTyped(l, hints, keyed(tenths, before, `{"id":"7.0"}`), keyed(hundredths, after, `{"id":"1.25"},{"id":"5.00","v":{"a":1,"b":2}},{"id":"6.25"}`))
+	loadTyped(l, hints, keyed(hundredths, after, `{"id":"6.50"},{"id":"7.00"},{"id":"7.25"}`))
+	l.Want("t", "id", "5.00 6.25 7.00 7.25")
+	if notes := strings.Join(result.Warnings, " "); !strings.Contains(notes, "(v.b) added to t; older rows") {
+		t.Fatalf("got %s", notes)
+	}
+}

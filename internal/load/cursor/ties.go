@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
 
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/delta/scan"
@@ -111,6 +112,8 @@ type tieCheck struct {
 	removedDigests []*columns.Digester
 	// parents marks the rows that have children, where those might be all that changed.
 	parents map[int32]bool
+	// wider marks the rows with a value that the table's types cannot hold.
+	wider map[int]bool
 }
 
 func (t *Tracker) newTieCheck(chunk normalize.Chunk) *tieCheck {
@@ -121,7 +124,9 @@ func (t *Tracker) newTieCheck(chunk normalize.Chunk) *tieCheck {
 			b = columns.With(b, arrow.Field{Name: name}, stored)
 		}
 	}
-	c := &tieCheck{Tracker: t, digests: columns.NewDigester(b, t.known.columns), parents: map[int32]bool{}}
+	c := &tieCheck{Tracker: t, parents: map[int32]bool{}, wider: map[int]bool{}}
+	b = c.inTableTypes(b)
+	c.digests = columns.NewDigester(b, t.known.columns)
 	for _, r := range t.known.removed {
 		c.removedDigests = append(c.removedDigests, r.digester(b, t.opts.Reader.Metadata.Schema))
 	}
@@ -135,8 +140,37 @@ func (t *Tracker) newTieCheck(chunk normalize.Chunk) *tieCheck {
 	return c
 }
 
+// inTableTypes undoes what the load has widened, since the table's rows were hashed in its own types.
+func (c *tieCheck) inTableTypes(b arrow.RecordBatch) arrow.RecordBatch {
+	schema := c.opts.Reader.Metadata.Schema
+	converter := cast.Converter{DropFields: true}
+	for _, name := range c.known.columns {
+		f, values := schema.Field(columns.Index(schema, name)), columns.Named(b, name)
+		if values == nil || arrow.TypeEqual(values.DataType(), f.Type) {
+			continue
+		}
+		narrow, err := converter.Array(values, f.Type)
+		if err != nil {
+			rows := columns.Sequence(values.Len())
+			for row := range rows {
+				if _, err := converter.Array(columns.Take(values, rows[row:row+1]), f.Type); err != nil {
+					rows[row], c.wider[row] = -1, true
+				}
+			}
+			narrow, err = converter.Array(columns.Take(values, rows), f.Type)
+		}
+		if err == nil {
+			b = columns.With(b, f, narrow)
+		}
+	}
+	return b
+}
+
 func (c *tieCheck) loadedBefore(row int) bool {
 	digest := c.digests.Row(row)
+	if c.wider[row] {
+		return false
+	}
 	if c.known.counts[digest] == 0 {
 		return c.wasRemoved(row)
 	}

@@ -80,7 +80,7 @@ func (t *Tracker) Limit(ctx context.Context, n int64) (int64, error) {
 }
 
 func (t *Tracker) bind(typ arrow.DataType) (err error) {
-	if t.typ != nil {
+	if t.typ != nil && arrow.TypeEqual(t.typ, typ) {
 		return nil
 	}
 	if _, nested := typ.(arrow.NestedType); nested || typ.ID() == arrow.BOOL || typ.ID() == arrow.BINARY {
@@ -91,6 +91,12 @@ func (t *Tracker) bind(typ arrow.DataType) (err error) {
 	}
 	t.typ, t.from, t.to, t.last = typ, keyOf(t.window.From), keyOf(t.window.To), keyOf(t.window.last)
 	t.highest = bytes.Clone(t.last)
+	if t.next != nil { // The column has widened.
+		if t.next, err = cast.Array(t.next, typ); err != nil {
+			return err
+		}
+		t.highest = keyOf(t.next)
+	}
 	return t.ceiling.bind(typ)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -286,6 +287,8 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 		return result, err
 	}
 	result.Report = l.report
+	from, to := l.validityColumns()
+	result.Report.Drift.Missing = slices.DeleteFunc(slices.Clone(l.report.Drift.Missing), func(name string) bool { return name == from || name == to })
 	if err := l.checkRejects(&result); err != nil {
 		return result, err
 	}
@@ -307,6 +310,7 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 		return result, err
 	}
 	noteOutside(ctx, &result)
+	result.Incremental = result.Incremental && !l.Hints.Mirrors()
 	result.Unguarded = l.Hints.Disposition == journal.Append && l.rows.Load() > 0 && len(change.Cursors)+len(change.Files) == 0
 	l.checkHardDelete(&result)
 	if l.bad.again > 0 && l.Hints.Mirrors() {
