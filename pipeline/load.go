@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/retry"
+	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/stream"
@@ -122,6 +123,10 @@ func (r *resourceRun) load(ctx context.Context) error {
 	err = r.readWithCare(func(careful bool) error {
 		return r.loadDirect(ctx, table, writer.Options{FromCursor: r.listsKeys()}, careful)
 	})
+	if errors.Is(err, load.ErrSieve) {
+		r.startOver()
+		err = r.loadDirect(ctx, table, writer.Options{}, false)
+	}
 	if again, ok := errors.AsType[*writer.NeedsAllRows](err); ok {
 		if r.startOver(); !again.Refresh {
 			r.summary.warn("all rows were read, since " + again.Reason)

@@ -20,6 +20,7 @@ import (
 	"github.com/silt/silt/internal/load/commit"
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/internal/load/merging"
 	"github.com/silt/silt/internal/load/plan"
 	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/internal/load/staging"
@@ -61,6 +62,8 @@ type Load struct {
 	stagers   stagers
 	byName    map[string]*stager
 	rows      int64
+	// sieve is nil unless UseSieve has made one.
+	sieve *merging.Sieve
 	// task is set for one task of a plan.
 	task bool
 }
@@ -157,6 +160,10 @@ func (l *Load) Existing(ctx context.Context, table string) (*arrow.Schema, error
 
 // Write stages a chunk of rows.
 func (l *Load) Write(ctx context.Context, chunk normalize.Chunk) error {
+	chunk, err := l.sift(ctx, chunk)
+	if err != nil {
+		return err
+	}
 	if err := l.stagers[0].write(ctx, chunk.Root); err != nil {
 		return fmt.Errorf("table %s: %w", l.Table, err)
 	}
@@ -227,6 +234,9 @@ func (l *Load) Abort(ctx context.Context) {
 
 // record finishes the staging and describes the load.
 func (l *Load) record(ctx context.Context, o CommitOptions) (*journal.Record, error) {
+	if err := l.endSieve(ctx); err != nil {
+		return nil, err
+	}
 	change := o.Change
 	change.Key = journal.KeyDigest(l.opts.Key)
 	r := &journal.Record{

@@ -135,8 +135,9 @@ func TestAnUnreadableFileLeavesNoRowsAndIsTriedAgainOnceItChanges(t *testing.T) 
 		t.Run(name, func(t *testing.T) {
 			d := newDrop(t, map[string]string{
 				"a.jsonl": `{"n":1}`, "b.jsonl.gz": cut[:len(cut)-20], "c.parquet": "PAR1\x00", "d.json": `[{"n":9},{"n":`, "e.json": `{"n":`, "f.jsonl": `{"n":2}`,
+				"g.jsonl": "\x01\x00\n\x02\n\x03",
 			})
-			if got := load(d, pipeline.RejectBadRows()); got.RejectedRows != 4 {
+			if got := load(d, pipeline.RejectBadRows()); got.RejectedRows != 5 {
 				t.Errorf("got %+v", got)
 			}
 			load(d, pipeline.RejectBadRows())
@@ -149,7 +150,7 @@ func TestAnUnreadableFileLeavesNoRowsAndIsTriedAgainOnceItChanges(t *testing.T) 
 			}
 			load(d, pipeline.RejectBadRows())
 			d.Want("t", "n", "1 2 3 4")
-			d.wantRejects("b.jsonl.gz:<nil>:-", "c.parquet:<nil>:-", "d.json:<nil>:-", "d.json:<nil>:-", `e.json:1:{"n":`)
+			d.wantRejects("b.jsonl.gz:<nil>:-", "c.parquet:<nil>:-", "d.json:<nil>:-", "d.json:<nil>:-", `e.json:1:{"n":`, "g.jsonl:<nil>:-")
 		})
 	}
 }

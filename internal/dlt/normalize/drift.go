@@ -18,7 +18,7 @@ func IsOwn(name string) bool {
 
 // Drift is how the columns of a typed source differ from its table's. Fields of structs have dotted names.
 type Drift struct {
-	// Source has all of the source's. It is nil if the rows had no types, since such rows may simply lack a column.
+	// Source has all of the source's, with their types. It is nil if the rows had no types, since such rows may simply lack a column.
 	Source []string
 	// Added and Missing are nil if there was no table.
 	Added, Missing []string
@@ -50,8 +50,8 @@ func (n *Normalizer) drift() (d Drift) {
 			stored = append(stored, arrow.Field{Name: c.name, Type: c.stored})
 		}
 	}
-	for path := range deltaschema.Walk(arrow.NewSchema(source, nil)) {
-		d.Source = append(d.Source, path)
+	for _, f := range source {
+		d.Source = append(d.Source, f.Name+" "+f.Type.String())
 	}
 	if slices.Sort(d.Source); root.exists && source != nil {
 		d.Added, d.Missing = namesBeyond(stored, source), namesBeyond(source, stored)

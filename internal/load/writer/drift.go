@@ -6,12 +6,12 @@ import (
 	"github.com/silt/silt/internal/load/taskfile"
 )
 
-// columnsKey holds, among a resource's values, a digest of its source's columns.
+// columnsKey holds, among a resource's values, a digest of its source's columns and of their shaping.
 const columnsKey = "silt.columns"
 
-// ColumnsChanged reports that this load is the first to see a typed source gain or lose a column. It follows Flush.
-// It notes the columns in Values, so a resource that relies on it must call it once in every load.
-func (l *Load) ColumnsChanged() bool {
+// columnsChanged reports that the rows from before the cursor would now be loaded otherwise. It follows Flush, and notes
+// the columns in Values for the next load.
+func (l *Load) columnsChanged() bool {
 	drift := l.report.Drift
 	if drift.Source == nil {
 		return false

@@ -151,7 +151,13 @@ func (l *Load) start(ctx context.Context, tables *load.Load) error {
 	}
 	o := l.loadOptions()
 	o.SetProperties = set
-	return tables.Start(ctx, o)
+	if err := tables.Start(ctx, o); err != nil {
+		return err
+	}
+	if l.options.FromCursor && l.Hints.Mirrors() && !l.Hints.Rules.FromCursor && !l.Hints.Rejects.On() {
+		return tables.UseSieve(ctx)
+	}
+	return nil
 }
 
 func (l *Load) loadOptions() load.Options {

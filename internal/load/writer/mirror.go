@@ -106,6 +106,8 @@ func (l *Load) checkMirror() error {
 	switch {
 	case !l.Hints.Mirrors():
 		return nil
+	case l.Cursor != nil && l.columnsChanged() && l.Hints.Rules.FromCursor:
+		return &NeedsAllRows{Reason: "the source's columns, or their shaping, have changed"}
 	case l.read == 0 && !l.Hints.AllowEmpty && !l.EmptyIsTrue:
 		return fault.Dataf("the source has no rows, which is also what a failed export looks like, so the mirror was left as it is; set allow_empty if that is right")
 	}

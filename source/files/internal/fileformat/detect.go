@@ -95,6 +95,9 @@ func detect(head []byte, named format) (format, error) {
 	switch {
 	case opener == '{' && next == '"', opener == '[' && next == '{':
 		return jsonText, nil
+	case named == jsonText && opener != '{' && opener != '[' && bytes.IndexByte(text, 0) >= 0 && !bytes.Contains(text, []byte("\n{\"")):
+		// Otherwise each of its lines would be a reject.
+		return unknown, fault.Dataf("the file is not text, so it cannot be JSON; it may be damaged or encrypted")
 	case named != unknown:
 		return named, nil
 	case opener == '{', opener == '[' && (next == ']' || next == 0), opener == 0 && first > 0:
