@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/retry"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/internal/load/journal"
@@ -165,6 +167,9 @@ func finishRead(ctx context.Context, l *writer.Load, request *extract.Request, e
 	}
 	if err == nil {
 		err = l.Flush(ctx)
+	}
+	if normalize.IsBadRow(err) && !l.Hints.Rejects.On() && !l.Hints.Native {
+		return fmt.Errorf("%w. To load the other rows, set on_bad_row to reject", err)
 	}
 	if err == nil || !request.Rereadable || request.Careful {
 		return err

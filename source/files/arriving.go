@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
@@ -12,6 +15,31 @@ import (
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/merge"
 )
+
+// partialEndings are what programs add to the name of a file until it is complete.
+var partialEndings = []string{".part", ".partial", ".filepart", ".crdownload", ".tmp", "._copying_"}
+
+// withoutPartial leaves out the uploads in progress, which would be loaded again under their final names.
+func withoutPartial(run *extract.Request, pattern string, found []file) []file {
+	isPartial := func(name string) bool { return slices.Contains(partialEndings, strings.ToLower(path.Ext(name))) }
+	if isPartial(pattern) {
+		return found
+	}
+	var partial []string
+	found = slices.DeleteFunc(found, func(f file) bool {
+		// Only the ending of an upload follows another.
+		if !isPartial(f.Name) || path.Ext(strings.TrimSuffix(f.Name, path.Ext(f.Name))) == "" {
+			return false
+		}
+		partial = append(partial, f.Name)
+		return true
+	})
+	if len(partial) > 0 {
+		run.Warn(fmt.Sprintf("%s left out as not yet complete, such as %s; to load such files, end the path in their extension",
+			units.Count(int64(len(partial)), "file"), partial[0]))
+	}
+	return found
+}
 
 // settled leaves out the files that are younger than min_file_age.
 func (s reader) settled(ctx context.Context, run *extract.Request, found []file) ([]file, error) {
@@ -33,7 +61,7 @@ func (s reader) settled(ctx context.Context, run *extract.Request, found []file)
 	if len(young) == 0 {
 		return old, nil
 	}
-	if run.Replaces() || run.Exports || run.Hints.Merge.Strategy == merge.SCD2 {
+	if needsAll(run) {
 		return nil, fault.Dataf("%s is younger than min_file_age, and without it this load would delete its rows; run it again later", young[0].Name)
 	}
 	if run.Hints.LoadKey != "" {
@@ -63,4 +91,9 @@ var errChanged = errors.New("changed while it was read")
 
 func (f file) changed() error {
 	return fault.Dataf("%s %w; load it when it is complete, or set min_file_age to wait for that", f.Name, errChanged)
+}
+
+// needsAll reports a load that takes its files for all the rows there are.
+func needsAll(run *extract.Request) bool {
+	return run.Replaces() || run.Exports || run.Hints.Merge.Strategy == merge.SCD2
 }

@@ -62,6 +62,10 @@ func unloaded(ctx context.Context, run *extract.Request, found []file) ([]file, 
 		run.Warn("scd2 took the new files for the whole table, and retired the rows that are only in earlier ones; " +
 			"if each file is only a part, set merge_key, or use silt load, which reads them all")
 	}
+	if run.Hints.Merge.Strategy == merge.SCD2 && len(found) > 1 {
+		run.Warn(fmt.Sprintf("scd2 took %d files for parts of one snapshot, so a key that is in several has a current row from each; "+
+			"if each is a snapshot of its own, load them one at a time with silt load", len(found)))
+	}
 	if changed > mostWarnings {
 		run.Warn(fmt.Sprintf("%d more files have changed, and were skipped", changed-mostWarnings))
 	}

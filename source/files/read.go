@@ -81,10 +81,26 @@ func (r reading) load(ctx context.Context, f fetched) error {
 	case !gaveRows:
 		// A file that has only a header so far is read again by the next run.
 		f.forget(r.run)
+		return r.checkRowless(f.file, parts)
 	case rejecting:
 		// Its content must not be held until then.
 		listed := file{File: fileformat.File{Name: f.Name}, url: f.url, version: f.version}
 		r.run.AtEnd(func() error { return r.review(listed, parts) })
+	}
+	return nil
+}
+
+// checkRowless tells of a file without rows, where that is not plainly harmless.
+func (r reading) checkRowless(f file, parts []*normalize.SourceFile) error {
+	foreign := slices.ContainsFunc(parts, (*normalize.SourceFile).Foreign)
+	switch {
+	case foreign && needsAll(r.run):
+		return fault.Dataf("%s has one line, which names no column of the table, and this load would remove the rows that it should hold; "+
+			"mend it, or take it away", f.Name)
+	case foreign:
+		r.run.Warn(f.Name + " has one line, which names no column of the table, so nothing of it was loaded")
+	case needsAll(r.run) && len(r.run.Hints.Merge.MergeKey) == 0 && !r.run.Hints.AllowEmpty:
+		r.rows.WarnOfEmpty(f.Name)
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ const (
 	// Header and Dates are silt's too: the header that a column belongs to, and how it spells the dates of CSV.
 	Header = "silt.header"
 	Dates  = "silt.dates"
+	// DecimalMark is set on a column whose first CSV numbers had a comma.
+	DecimalMark = "silt.decimalMark"
 	// DurationUnit is what the durations in a column count.
 	DurationUnit = "silt.durationUnit"
 	// FieldID is Arrow's key for a Parquet field id. It is never logged.
@@ -167,7 +169,7 @@ func rewriteInside(f arrow.Field, edit func(arrow.Field) arrow.Field) arrow.Fiel
 // HowRead returns only the part of a field's metadata that says how files are read into it.
 func HowRead(f arrow.Field) arrow.Metadata {
 	var kept arrow.Field
-	for _, key := range []string{Dates, Header, DurationUnit} {
+	for _, key := range []string{Dates, Header, DecimalMark, DurationUnit} {
 		if raw, ok := f.Metadata.GetValue(key); ok {
 			kept = WithMeta(kept, key, raw)
 		}

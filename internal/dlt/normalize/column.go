@@ -102,7 +102,7 @@ func (b *tableBuilder) convert(d *draft) error {
 	if col.hint.JSON || col.hint.Time {
 		id = arrow.NULL
 	}
-	out := cast.NewBuilder(typ, b.rows(), size)
+	out, careful := cast.NewBuilder(typ, b.rows(), size), col.key || col.commas.Load()
 	for _, c := range d.cells {
 		out.PadTo(int(c.row - b.from))
 		// These cases only shorten the way for the commonest values: appendCell gives the same result.
@@ -124,7 +124,7 @@ func (b *tableBuilder) convert(d *draft) error {
 				continue
 			}
 		case arrow.FLOAT64:
-			if c.kind <= jsonNumber || plainField && c.style <= csvscan.DecimalPoint && !col.key {
+			if c.kind <= jsonNumber || plainField && c.style <= csvscan.DecimalPoint && !careful {
 				if f, ok := cast.ParseFloat(c.bytes(buf)); ok {
 					out.AppendWord(int64(math.Float64bits(f)))
 					continue
@@ -174,6 +174,9 @@ func (b *tableBuilder) appendCell(out *cast.Builder, col *column, c cell) error 
 	}
 	isText := col.typ.ID() == arrow.STRING
 	v := b.value(c)
+	if c.fromCSV() && c.style == csvscan.Plain && col.commas.Load() {
+		c.style = csvscan.UnknownMark
+	}
 	// Text stays as it was written, except that a column of dates has one spelling.
 	if c.fromCSV() && (!isText || col.hint.Time || col.holdsDates(c.style)) {
 		standard, reading := b.standard(c)

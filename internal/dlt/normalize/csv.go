@@ -30,7 +30,8 @@ func (n *Normalizer) ReadCSV(ctx context.Context, name string, r io.Reader, o CS
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	r, o.Reject = csvscan.WithoutFooter(r, o.SkipFooter, n.rowLimit), n.opts.Reject
+	o.Reject = n.opts.Reject
+	r, footer := csvscan.WithoutFooter(r, o.SkipFooter, n.rowLimit)
 	layout, whole, err := n.readLayout(name, r, o)
 	if err == nil && layout.Names == nil && o.SkipFooter > 0 {
 		n.warn("%s: csv_skip_footer leaves nothing of it, not even a header", name)
@@ -44,7 +45,18 @@ func (n *Normalizer) ReadCSV(ctx context.Context, name string, r io.Reader, o CS
 	if !whole {
 		body = io.MultiReader(body, r)
 	}
-	return n.readRows(ctx, body, layout, o, at, true)
+	if whole && len(bytes.TrimSpace(n.sample[layout.Body:])) == 0 {
+		if err := n.checkLoneHeader(layout.Names); err != nil {
+			return err
+		}
+	}
+	if err := n.readRows(ctx, body, layout, o, at, true); err != nil {
+		return err
+	}
+	if layout.StartsWithRow(footer()) {
+		n.warn("%s: csv_skip_footer has left out a line that looks like a row; check that the file has its footer", name)
+	}
+	return nil
 }
 
 func (n *Normalizer) warnOfEncoding(name string) {

@@ -18,6 +18,7 @@ type csvFormat struct {
 	rowLimit   int
 	warn       func(format string, args ...any)
 	hiddenRows sync.Once
+	headers    sync.Once
 }
 
 func (f *csvFormat) parser() func(*tape, *segment) error { return f.parse }
@@ -75,6 +76,9 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 		case bad != nil:
 			err = t.badRow(s, row, bad.Offset, fault.Dataf("%s", f.Explain(b, i, next, bad)))
 		default:
+			if f.RepeatsHeader(b[i:next]) {
+				f.warnOfHeader(t, s, i)
+			}
 			f.putRow(t, nodes, fields[:min(len(fields), len(nodes))])
 			t.spans = append(t.spans, row)
 		}
@@ -84,6 +88,13 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 	}
 	f.lookForHiddenRows(t, s, t.spans[first:])
 	return nil
+}
+
+func (f *csvFormat) warnOfHeader(t *tape, s *segment, at int) {
+	f.headers.Do(func() {
+		f.warn("%s: the header is repeated, and was read as a row; to skip such lines, set csv_comment to their start, and csv_header to the header's line",
+			t.place(s, at))
+	})
 }
 
 func (f *csvFormat) putRow(t *tape, nodes []*node, fields []csvscan.Field) {

@@ -148,6 +148,7 @@ func (n *Normalizer) Close() (Report, error) {
 	n.stop(errStopped)
 	if n.shaper != nil && err == nil {
 		n.report.Filtered, err = n.shaper.filtered, n.shaper.checkNames()
+		n.report.FilterLacks = n.shaper.filterLacks()
 	}
 	if n.repeated > 0 {
 		n.warn("%d keys were repeated within one JSON object; the last value of each was kept", n.repeated)

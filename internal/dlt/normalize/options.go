@@ -101,6 +101,8 @@ type Report struct {
 	Variants map[string]map[string]int64
 	// Filtered counts the root rows that row_filter has left out.
 	Filtered int64
+	// FilterLacks names a column of row_filter that no row has had.
+	FilterLacks string
 	// CutTimestamps counts values that had digits past the microsecond.
 	CutTimestamps int64
 	// Drift is of the root table.

@@ -42,9 +42,29 @@ type limitError struct{ error }
 func (e limitError) Unwrap() error { return e.error }
 
 // rejects reports that the row which has caused err is set aside.
-func (o *Options) rejects(err error) bool {
+func (o *Options) rejects(err error) bool { return o.Reject && blamesRow(err) }
+
+func blamesRow(err error) bool {
 	_, shared := errors.AsType[limitError](err)
-	return o.Reject && !shared && IsBadInput(err)
+	return !shared && IsBadInput(err)
+}
+
+// rowError is the fault of one row, which could have been rejected.
+type rowError struct{ error }
+
+func (e rowError) Unwrap() error { return e.error }
+
+func ofRow(err error) error {
+	if !blamesRow(err) {
+		return err
+	}
+	return rowError{err}
+}
+
+// IsBadRow reports an error that Options.Reject would have made a reject.
+func IsBadRow(err error) bool {
+	_, is := errors.AsType[rowError](err)
+	return is
 }
 
 // RejectFile sets a whole file aside, none of whose rows has been handed over.
@@ -67,7 +87,7 @@ type unparsed struct {
 // It returns nil if the text was rejected, and the parser goes on after it.
 func (t *tape) badRow(s *segment, text span, at int, problem error) error {
 	if !t.schema.opts.rejects(problem) {
-		return fmt.Errorf("%s: %w", t.place(s, at), problem)
+		return fmt.Errorf("%s: %w", t.place(s, at), ofRow(problem))
 	}
 	t.addUnparsed(s, t.rejectText(s, text, &t.lines, problem))
 	return nil
@@ -197,7 +217,7 @@ func (t *tape) rootRow(set *rowSet, row int32) int32 {
 // fail deals with a fault of a cell, or of its whole row. It returns nil if the root row is rejected for it.
 func (b *tableBuilder) fail(c cell, problem error) error {
 	if !b.schema.opts.rejects(problem) {
-		return b.locate(b.set, c, problem)
+		return b.locate(b.set, c, ofRow(problem))
 	}
 	if root := b.rootRow(b.set, c.row); b.problems[root] == nil {
 		b.problems[root] = problem

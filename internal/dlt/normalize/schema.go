@@ -97,7 +97,9 @@ type column struct {
 	// claimedBy is the normalised name of the first key to be stored here.
 	claimedBy string
 	// dates is datesAsWritten or datesInISO, once a column of text has met CSV.
-	dates   string
+	dates string
+	// commas marks a column of numbers that began with decimal commas, where 2.500 may be a whole number.
+	commas  atomic.Bool
 	doubted atomic.Bool
 	// records is the metadata of a new column.
 	records atomic.Pointer[arrow.Metadata]
@@ -210,6 +212,7 @@ func (t *table) adopt(existing *arrow.Schema) {
 		c := &column{name: f.Name, typ: f.Type, exists: true, variant: variantType(f.Name) != nil}
 		c.stored, c.computed, c.units = f.Type, deltaschema.IsComputed(f), duration.Recorded(f)
 		c.dates, _ = deltaschema.Meta(f, deltaschema.Dates)
+		c.commas.Store(deltaschema.Has(f, deltaschema.DecimalMark))
 		t.exact[f.Name], t.folded[strings.ToLower(f.Name)] = c, c
 		if !t.direct {
 			t.normalised[naming.Normalize(f.Name)] = c
@@ -273,6 +276,9 @@ func (t *table) named(name string) *column {
 		}
 		if c.dates, _ = deltaschema.Meta(pin, deltaschema.Dates); c.dates != "" {
 			c.record(deltaschema.Dates, c.dates)
+		}
+		if deltaschema.Has(pin, deltaschema.DecimalMark) {
+			c.noteCommas()
 		}
 		if header, pinned := deltaschema.Meta(pin, deltaschema.Header); pinned || t.headers.recorded[key] != "" {
 			c.record(deltaschema.Header, cmp.Or(header, t.headers.recorded[key]))

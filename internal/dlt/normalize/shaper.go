@@ -150,6 +150,16 @@ func (s *shaper) checkNames() (err error) {
 	return err
 }
 
+func (s *shaper) filterLacks() string {
+	if s.Filter == nil {
+		return ""
+	}
+	if i := slices.IndexFunc(s.Filter.inputs, func(input Name) bool { return !s.found[input.Text] }); i >= 0 {
+		return s.Filter.inputs[i].Text
+	}
+	return ""
+}
+
 // warnOfNearMask looks for a column that f was perhaps meant to replace.
 func (s *shaper) warnOfNearMask(f *Formula, stored []string) {
 	for _, column := range stored {

@@ -32,6 +32,7 @@ type SourceFile struct {
 
 	rows, rejects atomic.Int64
 	parsed        atomic.Bool
+	foreign       bool
 }
 
 // Given is a column with one value in all rows of a file.
@@ -54,6 +55,28 @@ func (in *SourceFile) HadBadRows() bool { return in.rejects.Load() > 0 }
 
 // Parsed reports that some of its text was a row, good or bad.
 func (in *SourceFile) Parsed() bool { return in.parsed.Load() }
+
+// Foreign reports a file of one line that names no column of the table, such as the message of an export that has failed.
+func (in *SourceFile) Foreign() bool { return in.foreign }
+
+// WarnOfEmpty is for a file without rows, in a load that removes the rows which it lacks.
+func (n *Normalizer) WarnOfEmpty(name string) {
+	if root, err := n.schema.table(n.opts.Table, ""); err == nil && root.exists {
+		n.warn("%s has no rows, so any that the table had from it were taken for deleted", name)
+	}
+}
+
+func (n *Normalizer) checkLoneHeader(names []string) error {
+	for _, name := range names {
+		if _, missing, err := n.Lookup(n.opts.Shaping.Renamed(name, names)); !missing || err != nil {
+			return err
+		}
+	}
+	if n.current != nil {
+		n.current.foreign = true
+	}
+	return nil
+}
 
 func (in *SourceFile) countReject() {
 	if in != nil {

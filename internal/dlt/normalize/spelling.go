@@ -65,6 +65,9 @@ func (s *schema) settleSpellings(tapes []*tape) {
 	for _, t := range tapes {
 		for _, n := range t.used {
 			c := n.column
+			if len(n.cells) > 0 && !c.exists && c.typ.ID() != arrow.STRING && n.cells[0].fromCSV() && n.cells[0].style == csvscan.DecimalComma {
+				c.noteCommas()
+			}
 			if len(n.cells) == 0 || c.dates != "" || c.typ.ID() != arrow.STRING || c.hint.Type != nil || c.variant ||
 				!n.cells[0].fromCSV() && !n.cells[len(n.cells)-1].fromCSV() {
 				continue
@@ -96,6 +99,12 @@ func (s *schema) settleSpelling(c *column, f *fieldSurvey) {
 		c.record(deltaschema.Dates, c.dates)
 	case c.exists && c.dates == datesInISO && (f.versions || f.clash):
 		s.doubt(c, "the text in the column %q was taken for dates, and is spelled as in 2026-12-31; %s", c.name, keepAsWritten)
+	}
+}
+
+func (c *column) noteCommas() {
+	if t := c.typ; (t == nil || arrow.IsInteger(t.ID()) || arrow.IsFloating(t.ID()) || arrow.IsDecimal(t.ID())) && !c.commas.Swap(true) {
+		c.record(deltaschema.DecimalMark, ",")
 	}
 }
 

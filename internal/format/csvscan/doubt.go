@@ -28,6 +28,24 @@ func (l *Layout) HidesRows(record []byte) bool {
 	return rows > 1
 }
 
+// RepeatsHeader reports a record that is the header once more, as in files that were joined.
+func (l *Layout) RepeatsHeader(record []byte) bool {
+	// The length decides most rows. It allows for a line end and a byte order mark.
+	if extra := len(record) - len(l.header); extra < 0 || extra > 5 || len(l.header) == 0 || record[0] != l.header[0] && record[0] != 0xef {
+		return false
+	}
+	return string(bytes.TrimPrefix(bytes.TrimRight(record, "\r\n"), []byte("\ufeff"))) == l.header
+}
+
+// StartsWithRow reports that the first line of a footer is no less of a row than those above it.
+func (l *Layout) StartsWithRow(footer []byte) bool {
+	fields, _, bad := l.Record(nil, footer, 0)
+	if bad != nil || len(footer) == 0 || l.Required < 2 || !l.Fits(fields, footer) || Filled(fields, footer) < l.Required {
+		return false
+	}
+	return !l.isFooter(fields[:l.Required], footer) && (!l.numbered || isInteger(fields[0].text(footer)))
+}
+
 func isInteger(field []byte) bool {
 	_, ok := cast.ParseInt(field)
 	return ok

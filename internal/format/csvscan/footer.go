@@ -10,11 +10,13 @@ import (
 )
 
 // WithoutFooter returns r without its last lines, which may hold up to limit bytes. Blank lines at the very end do not count.
-func WithoutFooter(r io.Reader, lines, limit int) io.Reader {
+// Once it has been read to its end, footer returns those lines.
+func WithoutFooter(r io.Reader, lines, limit int) (_ io.Reader, footer func() []byte) {
 	if lines == 0 {
-		return r
+		return r, func() []byte { return nil }
 	}
-	return &footerless{r: r, lines: lines, limit: limit}
+	f := &footerless{r: r, lines: lines, limit: limit}
+	return f, func() []byte { return f.held[f.to:] }
 }
 
 type footerless struct {

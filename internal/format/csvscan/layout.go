@@ -22,6 +22,8 @@ type Layout struct {
 	Body int
 	// Titles counts the rows above the header that were skipped unasked.
 	Titles int
+	// header is the header's text, without its line end.
+	header string
 	// numbered says that the first column holds integers.
 	numbered bool
 }
@@ -90,7 +92,7 @@ func Detect(sample []byte, whole bool, o Options) (Layout, error) {
 	l.Width = len(header.fields)
 	l.Names, l.Required, l.Body = make([]string, len(header.fields)), header.filled, header.from
 	if o.Header >= 0 {
-		l.Body = header.to
+		l.Body, l.header = header.to, string(bytes.TrimRight(sample[header.from:header.to], "\r\n"))
 		for i, f := range header.fields {
 			name := sample[f.From:f.To]
 			if f.Escaped {

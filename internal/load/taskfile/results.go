@@ -186,6 +186,7 @@ func (rs *Results) Report() Report {
 		report := r.Staged.Report
 		sum.DiscardedRows += report.DiscardedRows
 		sum.DiscardedValues += report.DiscardedValues
+		sum.Filtered += report.Filtered
 		sum.Rejected.Add(report.Rejected)
 		sum.CutTimestamps += report.CutTimestamps
 		sum.EmptyPartitionValues += report.EmptyPartitionValues

@@ -119,6 +119,7 @@ type Report struct {
 	DiscardedRows        int64                       `json:"discarded_rows,omitempty"`
 	DiscardedValues      int64                       `json:"discarded_values,omitempty"`
 	Variants             map[string]map[string]int64 `json:"variants,omitempty"`
+	Filtered             int64                       `json:"filtered,omitempty"`
 	CutTimestamps        int64                       `json:"cut_timestamps,omitempty"`
 	EmptyPartitionValues int64                       `json:"empty_partition_values,omitempty"`
 	Rejected             rejects.Tally               `json:"rejected,omitzero"`

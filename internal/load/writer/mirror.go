@@ -103,11 +103,13 @@ func (l *Load) Keys(ctx context.Context) (*normalize.Normalizer, error) {
 
 // checkMirror makes sure that the read was complete enough to delete by.
 func (l *Load) checkMirror() error {
-	switch {
+	switch r := l.report; {
+	case r.FilterLacks != "" && r.Filtered > 0 && l.rows.Load() == 0 && l.AbsenceRemoves() && !l.Hints.AllowEmpty:
+		return fault.Configf("row_filter: the source has no column %q, so no row passes, and the table was left as it is; correct the name", r.FilterLacks)
 	case !l.Hints.Mirrors():
 		return nil
 	case l.Cursor != nil && l.columnsChanged() && l.Hints.Rules.FromCursor:
-		return &NeedsAllRows{Reason: "the source's columns, or their shaping, have changed"}
+		return &NeedsAllRows{Reason: "the source's columns have changed"}
 	case l.read == 0 && !l.Hints.AllowEmpty && !l.EmptyIsTrue:
 		return fault.Dataf("the source has no rows, which is also what a failed export looks like, so the mirror was left as it is; set allow_empty if that is right")
 	}

@@ -82,7 +82,7 @@ func (l *Load) spare(ctx context.Context, chunk normalize.Chunk) error {
 	for _, r := range chunk.Rejects {
 		switch {
 		case r.Position == 0 && l.AbsenceRemoves():
-			return fault.Dataf("%s. The file cannot be rejected, since this load would remove the rows that it holds", rejects.Describe(r))
+			return fault.Dataf("%s. The file cannot be rejected, since this load would remove the rows that it holds; mend it, or take it away", rejects.Describe(r))
 		case r.Keyed || !l.sparesRejected():
 		case l.sparedKey() == nil:
 			return fault.Dataf("%s. The row cannot be rejected, since its stored version would be taken for deleted; set primary_key", rejects.Describe(r))

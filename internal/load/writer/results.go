@@ -82,7 +82,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result
 		return result, err
 	}
 	report := all.Report()
-	l.bad.Tally, l.read = report.Rejected, all.Read()
+	l.bad.Tally, l.read, l.report.Filtered = report.Rejected, all.Read(), report.Filtered
 	if err := l.checkMirror(); err != nil {
 		return result, err
 	}
@@ -96,7 +96,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result
 	result.EmptyPartitionValues += report.EmptyPartitionValues
 	result.Report = normalize.Report{
 		DiscardedRows: report.DiscardedRows, DiscardedValues: report.DiscardedValues, Variants: report.Variants,
-		CutTimestamps: report.CutTimestamps, Warnings: report.Warnings,
+		CutTimestamps: report.CutTimestamps, Warnings: report.Warnings, Filtered: report.Filtered,
 	}
 	if err != nil {
 		return result, err

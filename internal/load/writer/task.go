@@ -56,7 +56,7 @@ func (l *Load) stagePart(ctx context.Context, t *taskfile.Task, staged *taskfile
 	}
 	staged.Variants, staged.Report = l.takesVariants(), taskfile.Report{
 		DiscardedRows: l.report.DiscardedRows, DiscardedValues: l.report.DiscardedValues, Variants: l.report.Variants,
-		CutTimestamps: l.report.CutTimestamps, Warnings: l.report.Warnings, Rejected: l.bad.Tally,
+		CutTimestamps: l.report.CutTimestamps, Warnings: l.report.Warnings, Rejected: l.bad.Tally, Filtered: l.report.Filtered,
 	}
 	staged.Read = l.read
 	staged.Files, staged.Unloaded = l.Files, l.unloaded
