@@ -29,6 +29,7 @@ type settings struct {
 	targetSize    *int64
 	retain        *time.Duration
 	force, dryRun bool
+	alter         journal.Alter
 	all           bool
 	progress      func(done, total int64)
 	store         storage.Config

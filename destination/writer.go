@@ -102,9 +102,8 @@ func (t *Table) checkWriteOptions(ctx context.Context, s settings) error {
 	}
 	has := snap.Metadata().Configuration
 	for name, want := range s.properties {
-		asksProtocol := name == property.MinReaderVersion || name == property.MinWriterVersion || strings.HasPrefix(name, property.FeaturePrefix)
-		if !strings.EqualFold(has[name], want) && !asksProtocol {
-			return fault.Configf("the table exists, and its property %s is %q, not %q; leave it out of Properties", name, has[name], want)
+		if !strings.EqualFold(has[name], want) && !property.AsksProtocol(name) {
+			return fault.Configf("the table exists, and its property %s is %q, not %q; leave it out of Properties, or set it with Alter", name, has[name], want)
 		}
 	}
 	return nil

@@ -50,6 +50,11 @@ func (s *Snapshot) Protocol() Protocol {
 	return p
 }
 
+// ProtocolFor returns the protocol that the table has once a commit has set its metadata to m.
+func (s *Snapshot) ProtocolFor(m Metadata) Protocol {
+	return s.Protocol().upgrade(neededFeatures(m), m.Configuration)
+}
+
 // Metadata returns the table's schema and properties, as a copy that the caller may edit.
 func (s *Snapshot) Metadata() Metadata {
 	m := s.metadata

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/uuid"
 
 	"github.com/silt/silt/internal/base/clock"
@@ -97,9 +98,7 @@ func newDraft(ctx context.Context, base *Snapshot, tx Transaction) (*draft, erro
 		}
 		needed, asked = neededFeatures(d.metadata), maps.Clone(d.metadata.Configuration)
 		// These ask for a protocol, and are not properties of the table.
-		maps.DeleteFunc(d.metadata.Configuration, func(name, _ string) bool {
-			return name == property.MinReaderVersion || name == property.MinWriterVersion || strings.HasPrefix(name, property.FeaturePrefix)
-		})
+		maps.DeleteFunc(d.metadata.Configuration, func(name, _ string) bool { return property.AsksProtocol(name) })
 	}
 	if len(tx.Domains) > 0 {
 		needed = append(needed, domainMetadata)
@@ -141,7 +140,7 @@ func (d *draft) setMetadata(ctx context.Context, base *Snapshot) (err error) {
 	switch {
 	case base.version < 0:
 		return nil
-	case property.Mapping(m.Configuration) != property.Mapping(old.Configuration):
+	case property.Mapping(m.Configuration) != property.Mapping(old.Configuration) && !mapsInPlace(old, m):
 		reason = property.ColumnMapping
 	case !slices.Equal(m.PartitionColumns, old.PartitionColumns) && property.Mapping(m.Configuration) == "":
 		reason = "the partition columns"
@@ -160,6 +159,12 @@ func (d *draft) setMetadata(ctx context.Context, base *Snapshot) (err error) {
 	}
 	d.Reads = func(File) bool { return true }
 	return nil
+}
+
+// mapsInPlace reports a new mapping by name whose physical names are the old ones, so that the files can stay.
+func mapsInPlace(old, m Metadata) bool {
+	return property.Mapping(old.Configuration) == "" && property.Mapping(m.Configuration) == "name" &&
+		slices.ContainsFunc(m.Schema.Fields(), func(f arrow.Field) bool { return old.Schema.HasField(deltaschema.PhysicalName(f, true)) })
 }
 
 func (d *draft) checkFiles() error {

@@ -134,7 +134,7 @@ func (e *editor) checkUpdate(ctx context.Context, names []string) error {
 	if children, err := e.Children(ctx); err != nil || len(children) == 0 {
 		return err
 	}
-	key, err := e.primaryKey(ctx)
+	key, err := e.mergedBy(ctx, merging.KeyParameter)
 	if err != nil {
 		return err
 	}
@@ -160,8 +160,9 @@ func (e *editor) checkUpdate(ctx context.Context, names []string) error {
 	return nil
 }
 
-// primaryKey returns the key of the table's latest merge that had one, with today's names. It is nil if no recent one is known.
-func (e *editor) primaryKey(ctx context.Context) (key []string, err error) {
+// mergedBy returns the columns in a parameter of the table's latest merge that had some, with today's names.
+// It is nil if no recent one is known.
+func (e *editor) mergedBy(ctx context.Context, parameter string) (key []string, err error) {
 	if e.table != e.Root {
 		return nil, nil
 	}
@@ -172,16 +173,14 @@ func (e *editor) primaryKey(ctx context.Context) (key []string, err error) {
 			return nil, err
 		}
 		// Earlier releases noted the primary key only together with the merge key.
-		text, noted := c.Parameters[merging.KeyParameter]
+		text, noted := c.Parameters[parameter]
 		if !noted && c.Info[family.LoadIDField] != "" {
 			text = c.Parameters["keys"]
 		}
 		if json.Unmarshal([]byte(text), &key) == nil && len(key) > 0 {
 			schema := e.Root.Snap.Metadata().Schema
 			for i, name := range key {
-				if at := deltaschema.Locate(schema, name); at >= 0 {
-					key[i] = schema.Field(at).Name
-				}
+				key[i] = deltaschema.Current(schema, name)
 			}
 			return key, nil
 		}

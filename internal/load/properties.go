@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/delta/property"
 )
 
@@ -43,8 +44,8 @@ func (l *Load) unsetProperties() (warnings []string) {
 		if set {
 			state = "has " + strconv.Quote(have)
 		}
-		warnings = append(warnings, fmt.Sprintf("deltalake_configuration: %s = %q was not applied, since only a new table takes it; the table %s %s",
-			name, wanted[name], l.Table, state))
+		warnings = append(warnings, fmt.Sprintf("deltalake_configuration: %s = %q was not applied, since only a new table takes it; the table %s %s; to apply it, run %s",
+			name, wanted[name], l.Table, state, fault.Command("alter", l.Table, "--set-property", name+"="+wanted[name])))
 	}
 	return warnings
 }

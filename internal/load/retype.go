@@ -35,6 +35,9 @@ func (s *stager) follow(ctx context.Context, next *arrow.Schema) error {
 		return nil
 	}
 	s.lastSeen = next
+	for i := 0; s.final != nil && i < next.NumFields(); i++ {
+		s.brought[next.Field(i).Name] = true
+	}
 	before := s.layout()
 	after, err := tablewrite.Follow(before, next)
 	if err != nil || after == before {

@@ -19,6 +19,7 @@ import (
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/staging"
+	"github.com/silt/silt/partition"
 	"github.com/silt/silt/txlog"
 )
 
@@ -33,6 +34,8 @@ type stager struct {
 	final *staging.FileWriter
 
 	lastSeen *arrow.Schema
+	// brought has the columns that the rows had.
+	brought  map[string]bool
 	outgrown []outgrown
 
 	schema    *arrow.Schema
@@ -48,7 +51,7 @@ type stager struct {
 
 // newStager needs only the part's name, parent and kind.
 func newStager(l *Load, m *family.Member, part journal.Table) (*stager, error) {
-	s := &stager{Member: m, load: l, part: part, schema: arrow.NewSchema(nil, nil)}
+	s := &stager{Member: m, load: l, part: part, schema: arrow.NewSchema(nil, nil), brought: map[string]bool{}}
 	if s.part.Properties = l.opts.Properties; part.Rejects {
 		// Those that name columns are meant for the rows' own tables.
 		s.part.Properties = maps.Clone(s.part.Properties)
@@ -108,9 +111,15 @@ func checkPartitioning(meta txlog.Metadata, part journal.Table) error {
 	if same {
 		return nil
 	}
+	asked := slices.Clone(part.PartitionBy)
+	for _, text := range part.Transforms {
+		if spec, err := partition.ParseSpec(text); err == nil && slices.Contains(asked, spec.Column()) {
+			asked[slices.Index(asked, spec.Column())] = text
+		}
+	}
 	return fault.Configf("partition: the table is partitioned by [%s], and the load asks for [%s]; "+
-		"leave partition out to keep the table's, or load everything again with --refresh",
-		strings.Join(has, ", "), strings.Join(part.PartitionBy, ", "))
+		"leave partition out to keep the table's, run %s, or load everything again with --refresh",
+		strings.Join(has, ", "), strings.Join(part.PartitionBy, ", "), fault.Command("alter", part.Name, "--partition", strings.Join(asked, ",")))
 }
 
 func (s *stager) write(ctx context.Context, b arrow.RecordBatch) error {
@@ -185,6 +194,12 @@ func (s *stager) finish(ctx context.Context) (journal.Table, error) {
 		if s.final.Used() {
 			meta := s.final.Shaper.Metadata()
 			schema, s.part.PartitionBy, s.part.Properties = meta.Schema, meta.PartitionColumns, meta.Configuration
+			if s.Snap != nil && !s.load.task && !s.part.Rejects {
+				table := s.Snap.Metadata().Schema
+				s.part.Absent = slices.DeleteFunc(staging.FieldNames(schema), func(name string) bool {
+					return s.brought[name] || !table.HasField(name)
+				})
+			}
 		}
 	case s.raw != nil:
 		files, err = s.raw.Close()

@@ -95,10 +95,5 @@ func WithTypeChanges(f arrow.Field, old arrow.DataType) arrow.Field {
 
 // WithoutTypeChanges returns the schema of a table whose files all have its present types.
 func WithoutTypeChanges(s *arrow.Schema) *arrow.Schema {
-	return Rewrite(s, func(f arrow.Field) arrow.Field {
-		if i := f.Metadata.FindKey(TypeChanges); i >= 0 {
-			f.Metadata = arrow.NewMetadata(slices.Delete(slices.Clone(f.Metadata.Keys()), i, i+1), slices.Delete(slices.Clone(f.Metadata.Values()), i, i+1))
-		}
-		return f
-	})
+	return Rewrite(s, func(f arrow.Field) arrow.Field { return WithoutMeta(f, TypeChanges) })
 }

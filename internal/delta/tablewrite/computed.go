@@ -51,7 +51,7 @@ func (r *rules) addComputed(f arrow.Field) error {
 	if text, ok := deltaschema.Meta(f, transformKey); ok {
 		spec, err := partition.ParseSpec(text)
 		if err != nil || columns.Index(r.schema, spec.Source()) < 0 {
-			return fault.Unsupportedf("silt cannot compute the partition column %q as %s; load with --refresh", f.Name, text)
+			return fault.Unsupportedf("silt cannot compute the partition column %q as %s; choose the partitions anew with silt alter --partition", f.Name, text)
 		}
 		r.generated = append(r.generated, computed{f, text, func(b arrow.RecordBatch) (arrow.Array, error) {
 			return spec.Apply(columns.Named(b, spec.Source()))
@@ -60,8 +60,8 @@ func (r *rules) addComputed(f arrow.Field) error {
 	return nil
 }
 
-// transformField describes the column that spec derives from a source of the given type.
-func transformField(spec partition.Spec, source arrow.DataType) (arrow.Field, error) {
+// TransformField describes the column that spec derives from a source of the given type.
+func TransformField(spec partition.Spec, source arrow.DataType) (arrow.Field, error) {
 	derived, err := spec.Apply(columns.Nulls(source, 0))
 	if err != nil {
 		return arrow.Field{}, err

@@ -61,13 +61,13 @@ func Evolve(m txlog.Metadata, fields []arrow.Field, fresh bool) (txlog.Metadata,
 
 func needsMapping(name string) error {
 	return fault.Schemaf("Delta cannot hold the column name %q without column mapping; rename it, "+
-		"or make the table with the property %s set to name", name, property.ColumnMapping)
+		"or use silt alter --set-property %s=name", name, property.ColumnMapping)
 }
 
 // SameMetadata reports that a commit need not repeat b when the table has a.
 func SameMetadata(a, b txlog.Metadata) bool {
 	return a.Schema.Equal(b.Schema) && slices.Equal(a.PartitionColumns, b.PartitionColumns) &&
-		maps.Equal(a.Configuration, b.Configuration)
+		maps.Equal(a.Configuration, b.Configuration) && a.Description == b.Description
 }
 
 // WritesLate reports that a table's files depend on the very version that they are committed to,

@@ -146,10 +146,12 @@ func indexed(m txlog.Metadata) func(position int, path []string) bool {
 	}
 }
 
-// physicalPaths reads a list such as "a, b.c, `d.e`".
+// SplitColumns reads a list such as "a, b.c, `d.e`".
+func SplitColumns(list string) []string { return splitOutsideBackticks(list, ',') }
+
 func physicalPaths(m txlog.Metadata, list string) [][]string {
 	var paths [][]string
-	for _, column := range splitOutsideBackticks(list, ',') {
+	for _, column := range SplitColumns(list) {
 		logical, physical := m.Schema.Fields(), scan.PhysicalSchema(m).Fields()
 		var path []string
 		for _, name := range splitOutsideBackticks(column, '.') {

@@ -41,6 +41,15 @@ func CheckRules(m txlog.Metadata) error {
 	return err
 }
 
+// RuleColumns names the columns that the constraints and the generated columns of m read.
+func RuleColumns(m txlog.Metadata) ([]string, error) {
+	r, err := compile(m)
+	if err != nil {
+		return nil, err
+	}
+	return r.read, nil
+}
+
 func compile(m txlog.Metadata) (*rules, error) {
 	r := &rules{schema: m.Schema}
 	for _, key := range slices.Sorted(maps.Keys(m.Configuration)) {

@@ -60,7 +60,7 @@ func (s *Shaper) Learn(schema *arrow.Schema) error {
 	fields := schema.Fields()
 	for _, spec := range s.transforms {
 		if i := columns.Index(schema, spec.Source()); i >= 0 && columns.Index(s.meta.Schema, spec.Column()) < 0 {
-			f, err := transformField(spec, fields[i].Type)
+			f, err := TransformField(spec, fields[i].Type)
 			if err != nil {
 				return err
 			}
@@ -159,7 +159,7 @@ func (s *Shaper) shape(b arrow.RecordBatch, kept map[string]arrow.Array, fail fu
 // explainAbsent says what to do if the rows have no such column at all as the one that must not be null.
 func explainAbsent(problem error, given *arrow.Schema) error {
 	if null, ok := errors.AsType[nullError](problem); ok && columns.Index(given, null.column) < 0 {
-		return fmt.Errorf("%w; if the source has lost the column, bring it back, or load everything again with --refresh, which drops it", problem)
+		return fmt.Errorf("%w; if the source has lost the column, bring it back, or drop it with %s or a load with --refresh", problem, fault.Command("alter", "TABLE", "--drop-column", null.column))
 	}
 	return problem
 }

@@ -52,7 +52,7 @@ func replaced(schema *arrow.Schema, changed []arrow.Field) (*arrow.Schema, error
 	}
 	for i, f := range fields {
 		if spec, at := derivedFrom(schema, f); at >= 0 {
-			derived, err := transformField(spec, fields[at].Type)
+			derived, err := TransformField(spec, fields[at].Type)
 			if err != nil {
 				return nil, err
 			}
@@ -87,12 +87,31 @@ func Widen(m txlog.Metadata, grown []arrow.Field) (txlog.Metadata, error) {
 			return m, needsMapping(c.Name())
 		}
 	}
+	if err := checkNoFormerName(after); err != nil {
+		return m, err
+	}
 	fields := after.Fields()
 	for i, f := range fields {
 		fields[i] = deltaschema.WithTypeChanges(f, before.Field(i).Type)
 	}
 	m.Schema = arrow.NewSchema(fields, nil)
 	return txlog.PrepareMetadata(m)
+}
+
+// checkNoFormerName keeps the values of a renamed field from going on under its old name, beside it.
+func checkNoFormerName(s *arrow.Schema) error {
+	for path, f := range deltaschema.Walk(s) {
+		fields := deltaschema.Children(f.Type)
+		for _, renamed := range fields {
+			for _, was := range deltaschema.Formers(renamed) {
+				if slices.ContainsFunc(fields, func(f arrow.Field) bool { return strings.EqualFold(f.Name, was.Name) }) {
+					return fault.Schemaf("the rows have the field %s.%s, which the table has renamed to %s; rename it in the source, or run %s",
+						path, was.Name, renamed.Name, fault.Command("alter", "TABLE", "--rename-column", path+"."+renamed.Name+"="+was.Name))
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // Widened lists the numbers that have a wider type in after.
@@ -119,8 +138,8 @@ func NeedsRecheck(m txlog.Metadata, changes []deltaschema.Change) (needed bool, 
 			return at >= 0 && m.Schema.Field(at).Name == name
 		})
 		if derives || slices.Contains(m.PartitionColumns, name) {
-			return false, fault.Schemaf("the column %q is %s, and a value needs %s, which would change the table's partitions; load everything into a new table",
-				name, cast.TypeName(c.From), cast.TypeName(c.To))
+			return false, fault.Schemaf("the column %q is %s, and a value needs %s, which would change the table's partitions; run %s, or load everything into a new table",
+				name, cast.TypeName(c.From), cast.TypeName(c.To), fault.Command("alter", "TABLE", "--change-type", name+"="+cast.TypeName(c.To)))
 		}
 		needed = needed || slices.ContainsFunc(r.read, func(column string) bool { return strings.EqualFold(column, name) })
 	}

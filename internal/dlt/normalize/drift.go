@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/deltaschema"
 )
@@ -79,7 +80,7 @@ func (n *Normalizer) warnOfHints() {
 		if !c.exists || c.hint.Type == nil || arrow.TypeEqual(c.hint.Type, c.stored) || c.widest != nil {
 			continue
 		}
-		remedy := "to change it, load everything again with --refresh"
+		remedy := "to change it, run " + fault.Command("alter", root.name, "--change-type", c.name+"="+cast.TypeName(c.hint.Type)) + ", or load everything again with --refresh"
 		if n.opts.mayWiden(c) {
 			remedy = "it widens once a value needs that"
 		}

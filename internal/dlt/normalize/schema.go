@@ -218,6 +218,14 @@ func (t *table) adopt(existing *arrow.Schema) {
 			t.normalised[naming.Normalize(f.Name)] = c
 		}
 	}
+	// A source need not know that a column was renamed.
+	for _, f := range existing.Fields() {
+		for _, was := range deltaschema.Formers(f) {
+			if name := strings.ToLower(was.Name); name != "" && t.folded[name] == nil {
+				t.folded[name] = t.exact[f.Name]
+			}
+		}
+	}
 }
 
 func (t *table) declare(o *Options) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/batch/deltaschema"
@@ -159,6 +160,6 @@ func (o *Options) wayThrough(c *column, a arrow.Array) string {
 	case o.Contract.Columns == Freeze && cast.GainsFields(c.stored, cast.Grow(c.stored, a)):
 		return "schema_contract freezes columns; set columns to evolve to add it"
 	}
-	return fmt.Sprintf(`%s cannot widen to hold it; load everything again with --refresh, with a type in type_hints if need be, `+
-		`or set such rows aside with on_bad_row = "reject"`, deltaschema.TypeName(c.stored))
+	return fmt.Sprintf(`%s cannot widen to hold it; give the column another type with %s, load everything again with --refresh, `+
+		`or set such rows aside with on_bad_row = "reject"`, deltaschema.TypeName(c.stored), fault.Command("alter", o.Table, "--change-type", c.name+"=TYPE"))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/silt/silt/internal/delta/scan"
+	"github.com/silt/silt/internal/load/altering"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/merging"
@@ -19,6 +20,16 @@ func editFiller(ctx context.Context, p *plan.Plan) (func(i int) error, error) {
 		if t.Snap == nil {
 			return nil, family.Impossible(fmt.Errorf("%w at %s", txlog.ErrNoTable, t.Store.URL()))
 		}
+	}
+	e := p.Record.Edit
+	if e.Alter != nil {
+		return func(i int) error {
+			if t := p.Tables[i]; t.Name == e.Table {
+				return altering.Prepare(ctx, p, t)
+			}
+			p.Tables[i].Tx.Operation, p.Tables[i].Tx.Parameters = "ALTER TABLE", map[string]string{"childTable": e.Table}
+			return nil
+		}, nil
 	}
 	m := merging.New(p)
 	return func(i int) error {

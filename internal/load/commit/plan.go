@@ -161,8 +161,8 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 		}
 		t.Tx.Txns, t.HasOwnTxn = map[string]int64{r.Txn.AppID: r.Txn.Version}, t.Snap != nil
 	}
-	// A restore sets its own metadata and counts.
-	if err := fill(); err != nil || r.Disposition == journal.Restore {
+	// A restore, an alter and a purge set their own metadata and counts.
+	if err := fill(); err != nil || r.Disposition == journal.Restore || r.Edit.KeepsRows() {
 		return err
 	}
 	if t.Clear && t.Snap != nil {

@@ -33,7 +33,7 @@ func (a *applier) planUndo(ctx context.Context, m *family.Member) (txlog.Transac
 	untouched := len(added.Without(live)) == 0
 	// Without type widening, narrower files can come back only with their types.
 	widened := before.meta != nil && len(tablewrite.Widened(before.meta.Schema, meta.Schema)) > 0 && !property.Bool(meta.Configuration, property.TypeWidening)
-	if widened && untouched && len(live) == len(added) || a.record.Refresh && before.meta != nil && !tablewrite.SameMetadata(*before.meta, meta) {
+	if widened && untouched && len(live) == len(added) || (a.record.Refresh || a.record.Edit != nil) && before.meta != nil && !tablewrite.SameMetadata(*before.meta, meta) {
 		if !untouched || len(live) > len(added) {
 			return tx, family.Impossible(errors.New("the load changed its columns, and others have written to it since"))
 		}

@@ -28,7 +28,7 @@ func (c *ceiling) bind(typ arrow.DataType) error {
 	if c.text == nil {
 		return nil
 	}
-	value, err := parseValue(*c.text, typ)
+	value, err := Parse(*c.text, typ)
 	if err != nil {
 		return fault.Conflictf("the type of the incremental_key has changed since the plan was made: %v; plan again", err)
 	}
@@ -43,7 +43,7 @@ func (t *Tracker) Reach(text string, typ arrow.DataType) error {
 	if err := t.bind(typ); err != nil {
 		return err
 	}
-	value, err := parseValue(text, t.typ)
+	value, err := Parse(text, t.typ)
 	if err != nil {
 		return fault.Dataf("%q is no value of the incremental_key %q: %v", text, t.opts.Column, err)
 	}

@@ -166,7 +166,7 @@ func (r *removed) reaches(schema *arrow.Schema, from map[string][]byte) bool {
 	if at < 0 || from[schema.Field(at).Name] == nil {
 		return false
 	}
-	highest, err := parseValue(r.Highest, schema.Field(at).Type)
+	highest, err := Parse(r.Highest, schema.Field(at).Type)
 	return err == nil && bytes.Compare(keyOf(highest), from[schema.Field(at).Name]) >= 0
 }
 

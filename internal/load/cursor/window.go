@@ -36,7 +36,7 @@ func (t *Tracker) Window(typ arrow.DataType) (w Window, err error) {
 		if text == "" && setting != storedSetting || err != nil {
 			return nil
 		}
-		value, castErr := parseValue(text, typ)
+		value, castErr := Parse(text, typ)
 		if castErr != nil {
 			err = fault.Configf("%s: %q is not a value of the incremental_key %q, which is %s%s",
 				setting, text, o.Column, cast.TypeName(typ), map[bool]string{true: "; start over with --refresh"}[setting == storedSetting])
@@ -69,7 +69,8 @@ func (t *Tracker) Window(typ arrow.DataType) (w Window, err error) {
 
 const storedSetting = "the stored cursor"
 
-func parseValue(text string, typ arrow.DataType) (arrow.Array, error) {
+// Parse reads the text of a cursor as an array of one value.
+func Parse(text string, typ arrow.DataType) (arrow.Array, error) {
 	value, err := cast.Array(columns.Text(text, 1), typ)
 	if err != nil && typ.ID() == arrow.TIMESTAMP {
 		return cast.Array(columns.Text(text+"T00:00:00", 1), typ)
@@ -159,7 +160,7 @@ func (t *Tracker) WindowAs(typ arrow.DataType) (Window, error) {
 		}
 		var text string
 		if text, err = Text(*bound); err == nil {
-			if *bound, err = parseValue(text, typ); err != nil {
+			if *bound, err = Parse(text, typ); err != nil {
 				err = fault.Configf("the cursor %q is %s, and cannot be read as %s", t.opts.Column, cast.TypeName(own), cast.TypeName(typ))
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/dlt/dltmeta"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -152,6 +153,11 @@ func (p *parser) column(name string) string {
 		for _, spelling := range spellings {
 			if i := columns.Index(p.table, spelling); i >= 0 {
 				return p.table.Field(i).Name
+			}
+		}
+		for _, spelling := range spellings {
+			if current := deltaschema.Current(p.table, spelling); current != spelling {
+				return current
 			}
 		}
 	}

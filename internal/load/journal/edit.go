@@ -10,7 +10,8 @@ type Edit struct {
 	// Where picks the rows of a delete or an update.
 	Where string `json:"where,omitempty"`
 	// Set has the SQL of an update by column, and is empty for a delete.
-	Set map[string]string `json:"set,omitempty"`
+	Set   map[string]string `json:"set,omitempty"`
+	Alter *Alter            `json:"alter,omitempty"`
 	// Cursors are the family's, when the edit began.
 	Cursors []Cursor `json:"cursors,omitempty"`
 }
@@ -24,3 +25,30 @@ type Cursor struct {
 
 // Deletes reports a delete. e may be nil.
 func (e *Edit) Deletes() bool { return e != nil && e.Where != "" && len(e.Set) == 0 }
+
+// KeepsRows reports an edit that changes no row. e may be nil.
+func (e *Edit) KeepsRows() bool { return e != nil && e.Where == "" }
+
+// Alter is a change to one table's metadata. A column is named as the user gave it.
+type Alter struct {
+	SetProperties   []Pair   `json:"set_properties,omitempty"`
+	UnsetProperties []string `json:"unset_properties,omitempty"`
+	AddColumns      []Pair   `json:"add_columns,omitempty"`
+	RenameColumns   []Pair   `json:"rename_columns,omitempty"`
+	DropColumns     []string `json:"drop_columns,omitempty"`
+	ChangeTypes     []Pair   `json:"change_types,omitempty"`
+	AddConstraints  []Pair   `json:"add_constraints,omitempty"`
+	DropConstraints []string `json:"drop_constraints,omitempty"`
+	// These three are nil unless they change.
+	PartitionBy []string `json:"partition_by,omitzero"`
+	ClusterBy   []string `json:"cluster_by,omitzero"`
+	Comment     *string  `json:"comment,omitempty"`
+	// Keys are the columns that the table is known to be merged by.
+	Keys []string `json:"keys,omitempty"`
+}
+
+// Pair is a name, and what it is to have or to become.
+type Pair struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}

@@ -129,6 +129,8 @@ type Table struct {
 	// PackedFiles stands for a long list of Files in a stored record: JSON Lines, compressed with zstd.
 	PackedFiles []byte `json:"packed_files,omitempty"`
 	Rows        int64  `json:"rows"`
+	// Absent names the columns in Schema that only the table had, and none of the rows.
+	Absent []string `json:"absent,omitempty"`
 	// Present has keys that the source has and the load's rows lack. A merge leaves their rows in the root table alone.
 	Present *Table `json:"present,omitempty"`
 	// Version is the version that a restore goes back to. It is -1 for a table that did not exist then.

@@ -24,20 +24,11 @@ import (
 	"github.com/silt/silt/merge"
 )
 
-// Edited returns the table that the record's Edit is about, or nil if that has committed it already.
-func (m *Merge) Edited() *Table {
-	if i := slices.IndexFunc(m.Tables, func(t *Table) bool { return t.Name == m.Record.Edit.Table }); i >= 0 {
-		return m.Tables[i]
-	}
-	return nil
-}
-
 // MatchEdit finds the rows of a delete or an update, and the children that a delete takes along.
 func (m *Merge) MatchEdit(ctx context.Context) error {
-	edited := m.Edited()
 	for _, t := range m.Tables {
 		var err error
-		if t == edited {
+		if t.Name == m.Record.Edit.Table {
 			err = m.matchEdited(ctx, t)
 		} else if err = m.matchChild(ctx, t); err == nil {
 			err = m.spareShared(ctx, t)
@@ -186,6 +177,8 @@ func (m *Merge) WriteEdit(ctx context.Context, t *Table) error {
 	t.Tx.Operation, t.Tx.Parameters, t.Tx.RowIDsPreserved = "DELETE", map[string]string{}, true
 	if t.Name == e.Table {
 		t.Tx.Parameters["predicate"] = plan.JSONList([]string{e.Where})
+	} else if t.Member == m.Root {
+		t.Tx.Parameters["childTable"] = e.Table
 	}
 	was := t.Tx.Metrics
 	t.Tx.Metrics = map[string]int64{

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/clock"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/internal/delta/stage"
 	"github.com/silt/silt/internal/load/family"
@@ -68,6 +71,12 @@ func (p *Plan) NewTable(m *family.Member, part journal.Table, held staging.Held)
 	if err != nil {
 		return nil, err
 	}
+	if !fresh {
+		staged.Follow(meta.Schema)
+	}
+	if m == p.Root && !fresh {
+		followRenames(r, meta.Schema)
+	}
 	if m == p.Root {
 		meta = withClusterBy(meta, r.ClusterBy)
 	}
@@ -108,6 +117,23 @@ func (p *Plan) Discard(ctx context.Context) {
 	for _, t := range p.Tables {
 		stage.Discard(ctx, t.Store, t.Written)
 		t.Written = nil
+	}
+}
+
+// followRenames has a load that began before an alter name the root's columns as they are called now.
+func followRenames(r *journal.Record, table *arrow.Schema) {
+	current := func(names []string) []string {
+		names = slices.Clone(names)
+		for i, name := range names {
+			names[i] = deltaschema.Current(table, name)
+		}
+		return names
+	}
+	if r.ClusterBy = current(r.ClusterBy); r.Merge != nil {
+		spec := *r.Merge
+		spec.PrimaryKey, spec.MergeKey, spec.Version = current(spec.PrimaryKey), current(spec.MergeKey), current(spec.Version)
+		spec.HardDelete, spec.DedupSort = deltaschema.Current(table, spec.HardDelete), deltaschema.Current(table, spec.DedupSort)
+		r.Merge = &spec
 	}
 }
 

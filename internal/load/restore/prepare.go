@@ -48,7 +48,7 @@ func Prepare(ctx context.Context, p *plan.Plan, t *plan.Table) error {
 	}
 	t.Tx.Adds, t.Tx.Removes = then.Without(now), now.Without(then)
 	if len(t.Tx.Removes) > 0 && property.Bool(t.Meta.Configuration, property.AppendOnly) {
-		return family.Impossible(fault.Unsupportedf("the table is appendOnly, and a restore would remove rows; unset delta.appendOnly first"))
+		return family.Impossible(fault.Unsupportedf("the table is appendOnly, and a restore would remove rows; use silt alter --unset-property delta.appendOnly first"))
 	}
 	if err := keepClearOfVacuum(ctx, t, version); err != nil {
 		return err

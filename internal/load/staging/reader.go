@@ -29,6 +29,9 @@ type Reader struct {
 	reader  scan.Table
 	// held has the rows if they are still in memory.
 	held []arrow.RecordBatch
+	// staged is nil unless Follow has changed the columns. It reads them under stagedNames.
+	staged      *Reader
+	stagedNames map[string]string
 }
 
 // Held is what the load's own process still has in memory of a table's rows, and of its present keys.
@@ -77,6 +80,10 @@ func (s *Reader) Read(ctx context.Context, names []string) Batches {
 				}
 			}
 			schema = arrow.NewSchema(fields, nil)
+		}
+		if s.staged != nil {
+			s.readFollowing(ctx, schema, yield)
+			return
 		}
 		for _, b := range s.held {
 			if names != nil {

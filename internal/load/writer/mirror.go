@@ -27,7 +27,7 @@ func (e *NeedsAllRows) Error() string { return e.Reason }
 // hasCursor reports that an earlier load has left one on the same column, and has shaped its rows as this one does.
 func (l *Load) hasCursor() bool {
 	var stored cursor.Stored
-	return json.Unmarshal(l.tables.Remembered().Cursors[l.stateName()], &stored) == nil && stored.Last != nil && stored.Column == l.Hints.Cursor.Column &&
+	return json.Unmarshal(l.tables.Remembered().Cursors[l.stateName()], &stored) == nil && stored.Last != nil && l.currentName(stored.Column) == l.Hints.Cursor.Column &&
 		storedShaping(stored) == l.shapingDigest()
 }
 

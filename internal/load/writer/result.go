@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/dlt/normalize"
@@ -103,7 +104,11 @@ func (r Result) columnNotes() (notes []string) {
 		notes = append(notes, note)
 	}
 	for table, names := range missing {
-		notes = append(notes, fmt.Sprintf("%s of %s missing from the source: kept, with no value in new rows, until a load with --refresh", list(names), table))
+		drop := []string{"alter", table}
+		for _, name := range names {
+			drop = append(drop, "--drop-column", name)
+		}
+		notes = append(notes, fmt.Sprintf("%s of %s missing from the source: kept, with no value in new rows, until %s or a load with --refresh", list(names), table, fault.Command(drop...)))
 	}
 	return notes
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/dlt/dltmeta"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/journal"
@@ -23,6 +24,7 @@ func (l *Load) resume(ctx context.Context) error {
 			return fmt.Errorf("the stored cursor of %s is damaged: %w; start over with --refresh", l.stateName(), err)
 		}
 	}
+	l.stored.Column = l.currentName(l.stored.Column)
 	if !l.Hints.ReadsAll() {
 		l.Values = cursor.NewValues(l.stored.Values)
 	}
@@ -41,6 +43,14 @@ func (l *Load) resume(ctx context.Context) error {
 	var err error
 	l.Cursor, err = cursor.New(options, l.stored)
 	return err
+}
+
+// currentName follows a column that an alter has renamed.
+func (l *Load) currentName(column string) string {
+	if l.tables == nil || l.tables.Snapshot() == nil || l.Hints.Refresh {
+		return column
+	}
+	return deltaschema.Current(l.tables.Snapshot().Metadata().Schema, column)
 }
 
 func (l *Load) cursorOptions() cursor.Options {
@@ -73,6 +83,10 @@ func (l *Load) Forget(path [16]byte) {
 func (l *Load) takeOverFromDlt(ctx context.Context) error {
 	dataset, column := l.target.Dataset, l.Hints.Cursor.Column
 	last, found, err := dltmeta.Cursor(ctx, dataset, l.Pipeline, l.DltResources, column)
+	// dlt knows a renamed column by the name that the source has for it.
+	if given := dltmeta.ColumnOf(l.Hints.Cursor.Source); !found && err == nil && given != column && l.currentName(given) == column {
+		last, found, err = dltmeta.Cursor(ctx, dataset, l.Pipeline, l.DltResources, given)
+	}
 	if found {
 		l.stored.Column, l.stored.Last = column, &last
 	}
