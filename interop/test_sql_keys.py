@@ -1,5 +1,7 @@
 """What the SQL source does for a mirror: the keys of all rows, and row security."""
 
+import json
+
 import pytest
 from conftest import Silt
 from databases import Database, db, mariadb, mariadb_server, postgres, postgres_server, sqlite  # noqa: F401
@@ -38,3 +40,13 @@ def test_row_security_does_not_empty_a_mirror(silt: Silt, postgres: Database, se
     declare(silt, postgres.url, allow_empty=True, **common)
     silt("run")
     assert loaded(silt, "id") == []
+
+
+def test_a_value_that_delta_cannot_hold_is_a_reject(silt: Silt, postgres: Database) -> None:
+    postgres("CREATE TABLE t (id integer PRIMARY KEY, day date, n numeric(4,1))")
+    postgres("INSERT INTO t VALUES (1, 'infinity', 1), (2, '2024-01-01', 2), (3, NULL, 'NaN')")
+    declare(silt, postgres.url, strategy="mirror", on_bad_row="reject")
+    silt("run")
+    assert loaded(silt, "id") == [(2,)]
+    raw = silt("cat", "t_rejects", "--columns", "raw", "--format", "raw").stdout
+    assert [str(json.loads(line)[name]) for line, name in zip(raw.splitlines(), ["day", "n"], strict=True)] == ["infinity", "nan"]

@@ -20,7 +20,7 @@ const (
 
 // Decision is the outcome of Match. Rows of the load are numbered from 0, in order.
 type Decision struct {
-	rows             int64
+	rows, repeats    int64
 	skipped, updates bitset
 	files            map[int]*Hits
 }
@@ -47,6 +47,14 @@ func (d *Decision) Fate(row int64) Fate {
 func (d *Decision) Counts() (inserts, updates int64) {
 	updates = d.updates.count()
 	return d.rows - d.skipped.count() - updates, updates
+}
+
+// Repeats returns the number of the load's rows that are skipped for another with the same key.
+func (d *Decision) Repeats() int64 { return d.repeats }
+
+func (d *Decision) lose(row int64) {
+	d.skipped.set(row)
+	d.repeats++
 }
 
 // Hits returns the rows that leave the numbered file, and whether there are any.

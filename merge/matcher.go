@@ -47,7 +47,7 @@ func newMatcher(spec Spec, memory int64) *matcher {
 	if len(rowKey) > 0 {
 		m.byRow = m.newSide(rowKey, m.rowMatched, spec.Strategy != SCD2 && spec.Strategy != Mirror)
 		m.byRow.versioned = spec.compares()
-		m.byRow.lost, m.byRow.firstWins = m.decision.skipped.set, spec.Strategy == InsertOnly
+		m.byRow.lost, m.byRow.firstWins = m.decision.lose, spec.Strategy == InsertOnly
 	}
 	if len(groupKey) > 0 {
 		m.byPart = m.newSide(groupKey, m.groupMatched, true)

@@ -70,3 +70,22 @@ func TestDiffReadsAnExport(t *testing.T) {
 		t.Errorf("got %+v", d)
 	}
 }
+
+func TestDiffTellsOfRowsThatALoadLeavesOut(t *testing.T) {
+	l, mirror := laketest.New(t), []pipeline.Hint{pipeline.Merge(pipeline.Mirror), pipeline.PrimaryKey("id")}
+	l.Load(`{"id":1,"n":2}`, mirror...)
+	if d := diff(l, `{"id":1,"n":1} {"id":1,"n":2}`, mirror...); !d.Equal() || !strings.Contains(d.String(), "1 row of the source left out") {
+		t.Errorf("got %v", d)
+	}
+	if d := diff(l, `{"id":1,"n":2} {"id":2,"n":"x"}`, append(mirror, pipeline.Setting("schema_contract", "discard_row"))...); d.Equal() || d.SourceRows != 2 {
+		t.Errorf("got %v", d)
+	}
+}
+
+func TestDiffKeepsToTheRangeOfReplaceWhere(t *testing.T) {
+	l := laketest.New(t)
+	l.Load(`{"day":1,"n":1} {"day":2,"n":2} {"day":2,"n":3}`)
+	if d := diff(l, `{"day":2,"n":2}`, pipeline.Setting("replace_where", "day = 2")); d.Extra != 1 || d.Missing != 0 {
+		t.Errorf("got %v", d)
+	}
+}

@@ -320,3 +320,42 @@ func TestShapingTasksExportsAndDiffs(t *testing.T) {
 	}
 	wantNowhere(l, "hunter2")
 }
+
+func TestExclusionsReachJSONTextAndListsInLists(t *testing.T) {
+	for file, text := range map[string]string{
+		"a.jsonl": `{"id":1,"items":[{"note":"x"}]} {"id":2,"items":[[{"note":"SECRET","k":1}],[[{"note":"SECRET"}]]]}`,
+		"b.jsonl": `{"id":1,"items":"{\"note\":\"SECRET\"}"}`,
+		"c.csv":   "id,items\n1,\"{\"\"note\"\": \"\"SECRET\"\"}\"\n",
+	} {
+		l := laketest.New(t)
+		_, err := loadFile(l, filepath.Join(t.TempDir(), file), text, pipeline.ExcludeColumns("items.note"))
+		l.Must(err)
+		wantNowhere(l, "SECRET")
+	}
+}
+
+func TestAFileWithoutTheHiddenColumnIsNamed(t *testing.T) {
+	l, dir := laketest.New(t), t.TempDir()
+	l.Must(errors.Join(os.WriteFile(dir+"/a.csv", []byte("id,ssn\n1,x\n"), 0o600), os.WriteFile(dir+"/b.csv", []byte("id,social\n2,y\n"), 0o600)))
+	info, err := l.Run(t.Context(), files.Load("t", []string{dir}), pipeline.ExcludeColumns("ssn"))
+	if l.Must(err); len(info.Loads[0].Warnings) != 1 || !strings.Contains(info.Loads[0].Warnings[0], `b.csv has no column "ssn"`) {
+		t.Errorf("got %q", info.Loads[0].Warnings)
+	}
+}
+
+func TestTextThatIsNoNumberDeletesNoRow(t *testing.T) {
+	l, path, filter := laketest.New(t), filepath.Join(t.TempDir(), "a.csv"), pipeline.RowFilter("n > 0")
+	mirror := []pipeline.Hint{filter, pipeline.Merge(pipeline.Mirror), pipeline.PrimaryKey("id"), pipeline.RejectBadRows()}
+	_, err := loadFile(l, path, "id,n\n1,1.5\n2,2.5\n3,1\n", mirror...)
+	l.Must(err)
+	got, err := loadFile(l, path, "id,n\n1,$1.5\n2,3.5\n3,\n", mirror...)
+	if l.Must(err); got.RejectedRows != 1 {
+		t.Errorf("got %+v", got)
+	}
+	l.Want("t", "id,n", "1,1.5 2,3.5")
+	got, err = loadFile(l, path, "id,n\n4,$1.5\n5,1\n", filter)
+	if l.Must(err); !strings.Contains(fmt.Sprint(got.Warnings), "try_cast") {
+		t.Errorf("got %+v", got)
+	}
+	l.Want("t", "id", "1 2 5")
+}

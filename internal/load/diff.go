@@ -41,12 +41,12 @@ func OpenDiff(ctx context.Context, target Target) (l *Load, done func(), err err
 }
 
 // Diff ends a merge that OpenDiff began. exported says that the root is the table of an export.
-func (l *Load) Diff(ctx context.Context, spec merge.Spec, exported bool) (Difference, error) {
+func (l *Load) Diff(ctx context.Context, spec merge.Spec, where string, exported bool) (Difference, error) {
 	r, err := l.record(ctx, CommitOptions{})
 	if err != nil {
 		return Difference{}, err
 	}
-	c := merging.Comparison{Spec: spec}
+	c := merging.Comparison{Spec: spec, Where: where}
 	if exported && l.Snapshot() != nil {
 		c = export.Comparison(spec, "")
 	}

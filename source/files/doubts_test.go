@@ -69,6 +69,9 @@ func TestDoubtfulLinesAreNamed(t *testing.T) {
 		{"id,v\n1,a\n2,b\n", "looks like a row", []pipeline.Hint{footer}},
 		{"id,v\n1,a\n2,b\nEND,2\n", "", []pipeline.Hint{footer}},
 		{"id,v\n1,a\n2,b\n2 rows\n", "", []pipeline.Hint{footer}},
+		{"id,v\n,kg\n1,2\n2,3.5\n", "looks like units", nil},
+		{"id,v\n,kg\n1,2\n2,3.5\n", "", []pipeline.Hint{pipeline.Setting("csv_comment", ",kg")}},
+		{"id,v\n0,n/a\n1,2\n2,3.5\n", "", nil},
 		{"id,v\r\n1,a\r\n\ufeffid,v\r\n2,b\r\n", "line 3", nil},
 		{"id,v\n1,a\nid,v\n2,b\n", "", []pipeline.Hint{pipeline.Setting("csv_comment", "id,v"), pipeline.Setting("csv_header", "1")}},
 	} {

@@ -75,7 +75,7 @@ func declare(ctx context.Context, env *extract.Env) ([]extract.Declared, error) 
 		}
 		if taken[target] {
 			return nil, fault.Configf(`[resources.%s]: %s would be loaded into %s, as another source is; list it in exclude_tables, `+
-				`or to load both, set table_name = "prefix_*"`, name, t, target)
+				`or to load both, give it a section with its own table_name, or set table_name = "prefix_*"`, name, t, target)
 		}
 		taken[target] = true
 		settings := map[string]string{"source_table": t.String(), "table_name": target}
@@ -84,7 +84,8 @@ func declare(ctx context.Context, env *extract.Env) ([]extract.Declared, error) 
 	return resources, s.Err()
 }
 
-// withoutExcluded applies exclude_tables. A glob matches a table's name in any case, with or without its schema.
+// withoutExcluded applies exclude_tables. A glob matches a table's name with or without its schema,
+// and in any case unless a table has just that spelling.
 func withoutExcluded(ctx context.Context, s config.Section, all []sqlread.Table) ([]sqlread.Table, error) {
 	kept := slices.Clone(all)
 	for _, glob := range s.Names("exclude_tables") {
@@ -99,7 +100,10 @@ func withoutExcluded(ctx context.Context, s config.Section, all []sqlread.Table)
 				return matched && (name == t.Name || strings.Contains(glob, "."))
 			})
 		}
+		isExactly := func(t sqlread.Table) bool { return t.Name == glob || t.Schema+"."+t.Name == glob }
 		switch {
+		case slices.ContainsFunc(all, isExactly):
+			kept = slices.DeleteFunc(kept, isExactly)
 		case slices.ContainsFunc(all, matches):
 			kept = slices.DeleteFunc(kept, matches)
 		case strings.ContainsAny(glob, "*?["):

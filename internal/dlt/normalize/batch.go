@@ -33,7 +33,8 @@ type typedBatch struct {
 	// nullColumn is a column of the table that rows has as Arrow's null type, if there is one.
 	nullColumn *column
 
-	input *SourceFile
+	input   *SourceFile
+	misfits Misfits
 	// shaped is nil without Options.Shaping.
 	shaped *shapedBatch
 	// before counts the earlier rows of its source.
@@ -47,6 +48,21 @@ type typedBatch struct {
 // AddBatch loads typed rows. withIDs adds _dlt_id and _dlt_load_id.
 // A batch without rows is emitted too, since it has a schema.
 func (n *Normalizer) AddBatch(ctx context.Context, name string, b arrow.RecordBatch, withIDs bool) error {
+	return n.AddWithMisfits(ctx, name, b, withIDs, nil)
+}
+
+// Misfits has, by row, the values that a source could not put in its batch, which has nulls in their place.
+type Misfits map[int32][]Misfit
+
+// Misfit is one such value.
+type Misfit struct {
+	Column  int
+	JSON    []byte
+	Problem error
+}
+
+// AddWithMisfits is AddBatch for a load that rejects the rows with misfits.
+func (n *Normalizer) AddWithMisfits(ctx context.Context, name string, b arrow.RecordBatch, withIDs bool, misfits Misfits) error {
 	if b.NumRows() > 0 {
 		n.pieces++
 	}
@@ -66,6 +82,7 @@ func (n *Normalizer) AddBatch(ctx context.Context, name string, b arrow.RecordBa
 	}
 	typed := &typedBatch{
 		name: name, rows: n.withGiven(b), withIDs: withIDs, afterText: n.inferred, table: root, opts: &n.opts, input: n.current, before: n.typedRows, problems: Problems{},
+		misfits: misfits,
 	}
 	n.typedRows += b.NumRows()
 	return n.submit(&job{batch: typed}, columns.Size(typed.rows))
@@ -82,9 +99,18 @@ func (n *Normalizer) startBatch(b *typedBatch) error {
 		if err := n.shaper.batch(b); err != nil {
 			return fmt.Errorf("%s: %w", b.name, err)
 		}
+	} else {
+		for row, list := range b.misfits {
+			b.reject(int(row), list[0].Problem)
+		}
 	}
 	if err := n.schema.settleBatch(b); err != nil {
 		return fmt.Errorf("%s: %w", b.name, err)
+	}
+	if n.shaper != nil {
+		if err := n.shaper.checkRenamedMask(b); err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
 	}
 	b.units = map[*column]duration.Units{}
 	for i, c := range b.columns {
@@ -372,7 +398,11 @@ func (b *typedBatch) describe(row int32, problem error) Reject {
 	raw := []byte{'{'}
 	for i, a := range source.Columns() {
 		if name := source.ColumnName(i); !b.input.describesFile(name) {
-			raw = append(cast.ValueAt(a, int(row)).AppendJSON(append(jsonscan.Quote(raw, name), ':')), ',')
+			v := cast.ValueAt(a, int(row))
+			if at := slices.IndexFunc(b.misfits[row], func(m Misfit) bool { return m.Column == i }); at >= 0 {
+				v = cast.Value{Kind: cast.JSON, Bytes: b.misfits[row][at].JSON}
+			}
+			raw = append(v.AppendJSON(append(jsonscan.Quote(raw, name), ':')), ',')
 		}
 	}
 	b.input.countReject()

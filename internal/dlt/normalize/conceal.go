@@ -45,6 +45,7 @@ func letters(text string) string { return strings.ReplaceAll(naming.Normalize(te
 // the name of its column, so a new message cannot let a value through.
 var plainReasons = [][2]string{
 	{"does not fit", "a value does not fit its column"},
+	{"cannot hold", "a value does not fit its column"},
 	{"is null or missing", "a required value is null or missing"},
 	{"incremental_key", "the row has no usable value for the incremental_key"},
 	{"schema_contract", "the row breaks the schema_contract"},

@@ -73,6 +73,9 @@ func (n *Normalizer) readLayout(name string, r io.Reader, o CSVOptions) (csvscan
 		return layout, whole, nil
 	}
 	layout.Names = n.distinctNames(name, layout.Names)
+	if layout.Units {
+		n.warn("%s: the first row looks like units or a second header, and was read as a row; set csv_comment to its start to skip it", name)
+	}
 	if i := slices.IndexFunc(layout.Styles, func(s csvscan.Style) bool { return s&csvscan.OtherMark != 0 }); i >= 0 {
 		n.warn("%s: %q has numbers with another decimal mark than the rest of the file, which are text unless their column "+
 			"holds numbers already; set csv_decimal, or hint the column", name, layout.Names[i])

@@ -294,11 +294,13 @@ func (t *tape) jsonRow(b []byte, i int, n *node, row int32, depth int) (int, err
 	return t.jsonValue(b, i, f, row, depth)
 }
 
+const listKey = "list"
+
 // wrapper returns the key that dlt puts an item under when it is not an object.
 func (t *tape) wrapper(items *node, isList bool) (*node, error) {
 	key := "value"
 	if isList {
-		key = "list"
+		key = listKey
 	}
 	f, err := t.field(items, key)
 	if err == nil {

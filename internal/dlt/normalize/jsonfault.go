@@ -17,7 +17,7 @@ func (t *tape) rowError(s *segment, start int, err error) error {
 		return t.rowTooLong(s, start, "set data_selector if the rows lie inside it, make them an array at the top or JSON Lines")
 	}
 	at, problem := t.explain(s, start, err)
-	return fmt.Errorf("%s: %w", t.place(s, at), ofRow(problem))
+	return fmt.Errorf("%s: %w", t.place(s, at), OfRow(problem))
 }
 
 func (t *tape) explain(s *segment, start int, err error) (at int, problem error) {

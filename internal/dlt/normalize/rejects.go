@@ -54,7 +54,8 @@ type rowError struct{ error }
 
 func (e rowError) Unwrap() error { return e.error }
 
-func ofRow(err error) error {
+// OfRow marks the error of one row for IsBadRow.
+func OfRow(err error) error {
 	if !blamesRow(err) {
 		return err
 	}
@@ -87,7 +88,7 @@ type unparsed struct {
 // It returns nil if the text was rejected, and the parser goes on after it.
 func (t *tape) badRow(s *segment, text span, at int, problem error) error {
 	if !t.schema.opts.rejects(problem) {
-		return fmt.Errorf("%s: %w", t.place(s, at), ofRow(problem))
+		return fmt.Errorf("%s: %w", t.place(s, at), OfRow(problem))
 	}
 	t.addUnparsed(s, t.rejectText(s, text, &t.lines, problem))
 	return nil
@@ -217,7 +218,7 @@ func (t *tape) rootRow(set *rowSet, row int32) int32 {
 // fail deals with a fault of a cell, or of its whole row. It returns nil if the root row is rejected for it.
 func (b *tableBuilder) fail(c cell, problem error) error {
 	if !b.schema.opts.rejects(problem) {
-		return b.locate(b.set, c, ofRow(problem))
+		return b.locate(b.set, c, OfRow(problem))
 	}
 	if root := b.rootRow(b.set, c.row); b.problems[root] == nil {
 		b.problems[root] = problem

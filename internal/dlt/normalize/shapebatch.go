@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -30,12 +31,17 @@ type typedColumn struct {
 	added  bool
 }
 
+func (c typedColumn) isJSON() bool { return c.Metadata.FindKey(JSONText) >= 0 }
+
 // batch shapes b.rows.
 func (s *shaper) batch(b *typedBatch) error {
 	rows := int(b.rows.NumRows())
 	b.shaped = &shapedBatch{source: b.rows}
 	all := s.renameFields(b.rows)
 	s.sawColumns.CompareAndSwap(false, len(all) > 0)
+	if s.Source == Pieces && b.input != nil && b.before == 0 && rows > 0 {
+		s.checkPiece(b.name, columnNames(b.rows))
+	}
 	formulas := s.formulas()
 	results, failures := make([]arrow.Array, len(formulas)), make([]Problems, len(formulas))
 	for i, f := range formulas {
@@ -57,6 +63,12 @@ func (s *shaper) batch(b *typedBatch) error {
 	for i := range s.Added {
 		for row, problem := range failures[i] {
 			failed[row] = problem
+		}
+	}
+	for row, list := range b.misfits {
+		// The filter has seen a null in the value's place, and so has decided nothing.
+		if failed[row] = list[0].Problem; s.Filter != nil {
+			failures[len(s.Added)][row] = failed[row]
 		}
 	}
 	if s.Filter != nil {
@@ -85,11 +97,16 @@ func (s *shaper) batch(b *typedBatch) error {
 	return nil
 }
 
-func (s *shaper) renameFields(b arrow.RecordBatch) []typedColumn {
+func columnNames(b arrow.RecordBatch) []string {
 	names := make([]string, b.NumCols())
 	for i := range names {
 		names[i] = b.ColumnName(i)
 	}
+	return names
+}
+
+func (s *shaper) renameFields(b arrow.RecordBatch) []typedColumn {
+	names := columnNames(b)
 	all := make([]typedColumn, len(names))
 	for i, f := range b.Schema().Fields() {
 		f.Name = s.Renamed(f.Name, names)
@@ -131,7 +148,7 @@ func (s *shaper) evalTyped(f *Formula, all []typedColumn, rows int) (arrow.Array
 		return nil, nil, err
 	}
 	failed := Problems{}
-	out, err := bound.Eval(rows, inputs, func(row int, problem error) { failed[int32(row)] = formulaError{f, problem} })
+	out, err := bound.Eval(rows, inputs, func(row int, problem error) { s.noteFailure(failed, int32(row), f, problem) })
 	return out, failed, err
 }
 
@@ -143,6 +160,11 @@ func typedInput(name Name, all []typedColumn) arrow.Array {
 	for _, c := range all {
 		parent, isStruct := c.values.(*array.Struct)
 		rest, inside := name.below(c.at)
+		if inside && holdsText(c.values.DataType()) {
+			if a, found := textAtKey(c.values, rest); found || c.isJSON() {
+				return a
+			}
+		}
 		if !isStruct || !inside {
 			continue
 		}
@@ -171,12 +193,18 @@ func onlyWhere(a arrow.Array, keep func(row int) bool) arrow.Array {
 // replaceFields puts the results of the formulas in, and takes out what is masked or excluded.
 func (s *shaper) replaceFields(all []typedColumn, results []arrow.Array) ([]typedColumn, error) {
 	for _, name := range slices.Backward(s.Excluded) {
+		if err := checkOutsideMaps("exclude_columns", name, all); err != nil {
+			return nil, err
+		}
 		var at int
 		if all, at = takeOut(all, name, meantBy(name, all)); at >= 0 {
 			s.found[name.Text] = true
 		}
 	}
 	for i, f := range s.Added {
+		if err := checkOutsideMaps(f.setting(), f.Name, all); err != nil {
+			return nil, err
+		}
 		var at int
 		if all, at = takeOut(all, f.Name, func(c typedColumn) bool { return f.Name.loosely(c.at) }); at >= 0 {
 			if err := s.noteMask(f); err != nil {
@@ -209,7 +237,8 @@ func takeOut(all []typedColumn, name Name, meant func(typedColumn) bool) (left [
 			if data, found = withoutField(c.values.Data(), rest); found && data != nil {
 				c.values = array.MakeFromData(data)
 			}
-			keep = data != nil
+			// Any row of JSON may lack a key.
+			keep, found = data != nil, found || c.isJSON()
 		}
 		if keep {
 			left = append(left, c)
@@ -221,10 +250,41 @@ func takeOut(all []typedColumn, name Name, meant func(typedColumn) bool) (left [
 	return left, first
 }
 
-// withoutField removes a field from structs, which may lie in lists. It returns nil if nothing is left of d.
+// checkOutsideMaps refuses a name that leads into a map, whose entries would stay.
+func checkOutsideMaps(setting string, name Name, all []typedColumn) error {
+	var entersMap func(t arrow.DataType, path string) bool
+	entersMap = func(t arrow.DataType, path string) bool {
+		switch t := t.(type) {
+		case *arrow.MapType:
+			return true
+		case arrow.ListLikeType:
+			return entersMap(t.Elem(), path)
+		case *arrow.StructType:
+			return slices.ContainsFunc(t.Fields(), func(f arrow.Field) bool {
+				rest, inside := strings.CutPrefix(path, naming.Normalize(f.Name)+naming.Separator)
+				return inside && entersMap(f.Type, rest)
+			})
+		}
+		return false
+	}
+	for _, c := range all {
+		if rest, inside := name.below(c.at); inside && entersMap(c.values.DataType(), rest) {
+			return fault.Configf("%s: %q lies in a map, of which no part can be taken out; exclude or mask the whole map, "+
+				"and give what you keep of it names of its own in add_columns", setting, name.Text)
+		}
+	}
+	return nil
+}
+
+// withoutField removes a field from structs, which may lie in lists, and a key from JSON text. It returns nil if nothing is left of d.
 func withoutField(d arrow.ArrayData, path string) (_ arrow.ArrayData, found bool) {
 	var children []arrow.ArrayData
 	var typ arrow.DataType
+	if holdsText(d.DataType()) {
+		if left, cut := textWithoutKey(array.MakeFromData(d), path); cut {
+			return left.Data(), true
+		}
+	}
 	switch t := d.DataType().(type) {
 	case *arrow.StructType:
 		var fields []arrow.Field

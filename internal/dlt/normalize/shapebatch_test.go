@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -61,4 +62,28 @@ func FuzzWithoutKey(f *testing.F) {
 			t.Errorf("%s without %q is %s", raw, path, left)
 		}
 	})
+}
+
+func TestAHiddenValueThatWouldStayIsRefused(t *testing.T) {
+	mask, err := NewFormula("email", "md5(email)")
+	if err != nil {
+		t.Fatal(err)
+	}
+	schemaOf := func(name string, typ arrow.DataType) *arrow.Schema {
+		return arrow.NewSchema([]arrow.Field{{Name: "id", Type: bigintType, Nullable: true}, {Name: name, Type: typ, Nullable: true}}, nil)
+	}
+	for want, c := range map[string]struct {
+		shaping *Shaping
+		source  *arrow.Schema
+	}{
+		"lies in a map":  {&Shaping{Excluded: []Name{NewName("m.ssn")}}, schemaOf("m", arrow.ListOf(arrow.MapOf(textType, textType)))},
+		"rename_columns": {&Shaping{Added: []*Formula{mask}, Source: OneOfMany}, schemaOf("email_address", textType)},
+	} {
+		existing := func(_, _ string) (*arrow.Schema, error) { return schemaOf("email", textType), nil }
+		n := New(t.Context(), Options{Table: "t", Shaping: c.shaping, Existing: existing}, func(Chunk) error { return nil })
+		err := n.AddSchema(t.Context(), "b", c.source)
+		if _, closed := n.Close(); !strings.Contains(fmt.Sprint(err, closed), want) {
+			t.Errorf("got %v and %v, want %q", err, closed, want)
+		}
+	}
 }

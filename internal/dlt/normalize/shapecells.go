@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,7 +14,6 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
-	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/format/csvscan"
 	"github.com/silt/silt/internal/sql/expr"
 )
@@ -96,8 +94,9 @@ func (s *shaper) operand(t *tape, f *Formula, name Name, all []placed) (*operand
 	for _, p := range all {
 		rest, inside := name.below(p.at)
 		for i := 0; inside && p.set == t.sets[0] && i < len(p.cells); i++ {
-			if c := p.cells[i]; c.kind == jsonNested {
-				v, has := valueAtKey(c.bytes(t.buf), rest)
+			c := p.cells[i]
+			if raw := nestedJSON((&cellReader{buf: t.buf}).value(c)); raw != nil {
+				v, has := valueAtKey(raw, rest)
 				if s.found[name.Text] = s.found[name.Text] || has; v.Kind != cast.Null {
 					o.offer(t, t.valueCell(c.row, v), &r)
 				}
@@ -105,22 +104,6 @@ func (s *shaper) operand(t *tape, f *Formula, name Name, all []placed) (*operand
 		}
 	}
 	return o, nil
-}
-
-// valueAtKey looks a normalised path up in a JSON object.
-func valueAtKey(raw []byte, path string) (v cast.Value, found bool) {
-	if raw[0] != '{' {
-		return v, false
-	}
-	for key, value := range jsonscan.Members(raw) {
-		name := naming.Normalize(string(key))
-		if name == path {
-			v, found = cast.FromJSON(value), true
-		} else if rest, inside := strings.CutPrefix(path, name+naming.Separator); inside && !found {
-			v, found = valueAtKey(value, rest)
-		}
-	}
-	return v, found
 }
 
 // valueCell puts a value that is not null on the tape.
@@ -202,7 +185,7 @@ func (s *shaper) evalRows(t *tape, f *Formula, operands []*operand, rows []int32
 	for i, o := range operands {
 		inputs[i], inputs[len(operands)+i] = o.arrays(t, rows, types[i])
 	}
-	values, err := bound.Eval(len(rows), inputs, func(i int, problem error) { out.failed[rows[i]] = formulaError{f, problem} })
+	values, err := bound.Eval(len(rows), inputs, func(i int, problem error) { s.noteFailure(out.failed, rows[i], f, problem) })
 	if err != nil || values.NullN() == len(rows) {
 		return err
 	}

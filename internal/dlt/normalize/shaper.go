@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -81,6 +82,15 @@ type formulaError struct {
 func (e formulaError) Error() string { return e.formula.setting() + ": " + e.cause.Error() }
 func (e formulaError) Unwrap() error { return fault.ErrData }
 
+// noteFailure makes a row bad. Text that does not convert gives null, as in SQL, unless that would delete a row.
+func (s *shaper) noteFailure(failed Problems, row int32, f *Formula, problem error) {
+	if errors.Is(problem, expr.ErrUnconverted) && (f != s.Filter || !s.FilterRemoves) {
+		s.warn("%s is null for some rows, in which %v", f.setting(), expr.ErrUnconverted)
+		return
+	}
+	failed[row] = formulaError{f, problem}
+}
+
 // noteMask records that f replaces a column of the source.
 func (s *shaper) noteMask(f *Formula) error {
 	s.found[f.Name.Text] = true
@@ -148,6 +158,46 @@ func (s *shaper) checkNames() (err error) {
 		missing("exclude_columns", name, s.found, whole)
 	}
 	return err
+}
+
+// hidden names the columns that are excluded, or plainly masked.
+func (s *Shaping) hidden() []Name {
+	names := slices.Clone(s.Excluded)
+	for _, f := range s.Added {
+		if f.ReadsItself() {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
+// checkPiece tells of a file that lacks a hidden column. Other files may have it, so the load as a whole would not show that.
+func (s *shaper) checkPiece(piece string, columns []string) {
+	for _, name := range s.hidden() {
+		has := slices.ContainsFunc(columns, func(column string) bool {
+			column = s.Renamed(column, columns)
+			_, inside := name.below(spotOf(column))
+			return inside || name.Covers(column)
+		})
+		if !has {
+			s.warn("%s has no column %q to mask or exclude; if it has those values under another name, they were loaded", piece, name.Text)
+		}
+	}
+}
+
+// checkRenamedMask refuses one of many tables that has lost a masked column and gained another, which may be the same.
+func (s *shaper) checkRenamedMask(b *typedBatch) error {
+	added := slices.IndexFunc(b.columns, func(c *column) bool { return c != nil && !c.exists })
+	if s.Source != OneOfMany || added < 0 {
+		return nil
+	}
+	for _, f := range s.Added {
+		if name := b.rows.ColumnName(added); f.ReadsItself() && !s.found[f.Name.Text] && b.table.find(s.opts.namesOf(f.column())).isStored() {
+			return fault.Schemaf("the masked column %q is gone, and the new column %q may hold its values; if so, give it the old name "+
+				"in rename_columns, and if not, drop the old one with silt alter --drop-column", f.Name.Text, name)
+		}
+	}
+	return nil
 }
 
 func (s *shaper) filterLacks() string {

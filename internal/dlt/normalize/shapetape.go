@@ -1,18 +1,14 @@
 package normalize
 
 import (
-	"bytes"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/fault"
-	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
-	"github.com/silt/silt/internal/dlt/naming"
 )
 
 // shapedTape is what shaping has done to a tape.
@@ -60,8 +56,15 @@ func (n *node) each(visit func(*node)) {
 
 func (t *tape) places(renamed bool) (all []placed) {
 	add := func(n *node) {
-		if n.parent != nil {
-			all = append(all, placed{n, spotOf(n.trail(renamed)...)})
+		if n.parent == nil {
+			return
+		}
+		keys := n.trail(renamed)
+		all = append(all, placed{n, spotOf(keys...)})
+		// items.note also means the items of a list inside that list, which lie under items.list.note.
+		if inner := keys[:len(keys)-1]; n.set != t.sets[0] && slices.Contains(inner[min(1, len(inner)):], listKey) {
+			keys = slices.Concat(keys[:1], slices.DeleteFunc(slices.Clone(inner[1:]), func(key string) bool { return key == listKey }), keys[len(inner):])
+			all = append(all, placed{n, spotOf(keys...)})
 		}
 	}
 	t.root.each(add)
@@ -185,6 +188,11 @@ func (s *shaper) tape(t *tape, types []resultType) error {
 		s.sawColumns.Store(true)
 		s.sawText, s.sawJSON = true, s.sawJSON || slices.ContainsFunc(t.segments, func(at segment) bool { return at.header == nil })
 	}
+	for _, at := range t.segments {
+		if at.header != nil {
+			s.checkPiece(at.name, slices.AppendSeq(slices.Clip(at.header), maps.Keys(t.given)))
+		}
+	}
 	results := make([]result, len(s.formulas()))
 	for i, f := range s.formulas() {
 		var err error
@@ -267,11 +275,14 @@ func (t *tape) takeOut(name Name, meant, all []placed, gone map[*node]bool) (fou
 	for _, p := range all {
 		if rest, inside := name.below(p.at); inside {
 			for i, c := range p.cells {
-				if c.kind != jsonNested {
+				raw, kind := nestedJSON((&cellReader{buf: t.buf}).value(c)), goText
+				if raw == nil {
 					continue
+				} else if c.kind == jsonNested {
+					kind = jsonNested
 				}
-				if left, cut := withoutKey(nil, c.bytes(t.buf), rest); cut {
-					p.cells[i], found = t.textCell(c.row, jsonNested, left), true
+				if left, cut := withoutKey(nil, raw, rest); cut {
+					p.cells[i], found = t.textCell(c.row, kind, left), true
 				}
 			}
 		} else if !name.isLetter() && name.above(p.at) && p.parent.parent == nil {
@@ -294,34 +305,6 @@ func (t *tape) takeOut(name Name, meant, all []placed, gone map[*node]bool) (fou
 func (t *tape) textCell(row int32, kind cellKind, text []byte) cell {
 	t.buf = append(t.buf, text...)
 	return spanCell(row, kind, len(t.buf)-len(text), len(t.buf))
-}
-
-// withoutKey appends JSON less the key at a normalised path, which may lead through lists.
-func withoutKey(dst, raw []byte, path string) (_ []byte, found bool) {
-	if raw[0] != '{' && raw[0] != '[' {
-		return append(dst, raw...), false
-	}
-	dst = append(dst, raw[0])
-	for key, value := range jsonscan.Members(raw) {
-		rest, inside := path, true
-		if raw[0] == '{' {
-			name := naming.Normalize(string(key))
-			if name == path {
-				found = true
-				continue
-			}
-			rest, inside = strings.CutPrefix(path, name+naming.Separator)
-			dst = append(jsonscan.Quote(dst, key), ':')
-		}
-		below := false
-		if inside {
-			dst, below = withoutKey(dst, value, rest)
-		} else {
-			dst = append(dst, value...)
-		}
-		dst, found = append(dst, ','), found || below
-	}
-	return append(bytes.TrimSuffix(dst, []byte{','}), raw[len(raw)-1]), found
 }
 
 // filterTape takes out the values of the rows that fail the filter, so that they make no column and choose no type.

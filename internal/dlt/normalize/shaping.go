@@ -23,6 +23,8 @@ type Shaping struct {
 	Cursor string
 	// FilterDeletes has a row that fails the filter delete its key. It is for a source of changes.
 	FilterDeletes bool
+	// FilterRemoves says that a row which fails it takes its stored version along.
+	FilterRemoves bool
 	Source        SourceKind
 }
 

@@ -2,6 +2,7 @@ package csvscan
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/silt/silt/internal/base/jsonscan"
@@ -87,6 +88,7 @@ func (l *Layout) gather(b []byte, whole bool, o Options) []evidence {
 		b = l.wholeRecords(b, l.Body, o.Reject)
 	}
 	columns := make([]evidence, l.Width)
+	var first []evidence
 	var fields []Field
 	space := make([]byte, 256)
 	for i := l.Body; i < len(b); {
@@ -100,9 +102,24 @@ func (l *Layout) gather(b []byte, whole bool, o Options) []evidence {
 					columns[j].add(f.text(b), space)
 				}
 			}
+			if first == nil {
+				first = slices.Clone(columns)
+			}
 		}
 	}
+	l.Units = areUnits(first, columns)
 	return columns
+}
+
+// areUnits reports a first row without a number or a date, which has the only text of some column of numbers.
+func areUnits(first, all []evidence) (found bool) {
+	for i, e := range first {
+		if e.integers+e.numbers+e.dates+e.isoDates > 0 {
+			return false
+		}
+		found = found || e.others == 1 && all[i].others-all[i].numbers == 1 && all[i].integers+all[i].numbers > 1
+	}
+	return found
 }
 
 // chooseStyles goes by the settings, else by the column's own values, else by those of the other columns.

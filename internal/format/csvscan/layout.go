@@ -22,6 +22,8 @@ type Layout struct {
 	Body int
 	// Titles counts the rows above the header that were skipped unasked.
 	Titles int
+	// Units says that the first row looks like the units of the columns.
+	Units bool
 	// header is the header's text, without its line end.
 	header string
 	// numbered says that the first column holds integers.

@@ -65,6 +65,7 @@ func (p *parser) readShaping() error {
 	if p.Shaping = ReadShaping(p.Section); p.Shaping == nil {
 		return nil
 	}
+	p.Shaping.FilterRemoves = p.AbsenceRemoves()
 	for _, name := range slices.Concat(p.Merge.Keys(), p.Merge.Version, p.ClusterBy, []string{p.Merge.HardDelete, p.Merge.DedupSort}) {
 		if name != "" && p.Shaping.Excludes(name) {
 			p.Fail("exclude_columns", "%q is needed to match or order the rows; keep it, or mask it with add_columns", name)

@@ -26,6 +26,8 @@ type Comparison struct {
 	Ignore []string
 	// Changed, if set, names a column of the load. A row that it marks is never unchanged.
 	Changed string
+	// Where, in a diff, is the condition outside which no row is extra.
+	Where string
 }
 
 // The columns that only a comparison sees.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/scan"
+	"github.com/silt/silt/internal/sql/expr"
 	"github.com/silt/silt/merge"
+	"github.com/silt/silt/txlog"
 )
 
 // Difference is how a table differs from a load.
@@ -18,6 +20,8 @@ type Difference struct {
 	// Columns are those that differ in a changed row. Children is set if child rows do.
 	Columns  []string
 	Children bool
+	// Repeats counts the load's rows that lose to another with their key.
+	Repeats int64
 }
 
 // Rows counts some rows, and names the first few by their key, or else by their values.
@@ -67,7 +71,7 @@ func (m *Merge) Diff(ctx context.Context, c Comparison) (d Difference, err error
 	if m.rootMatch, err = m.compare(ctx, t, meta, c, loaded, stored); err != nil {
 		return d, err
 	}
-	t.Decision = keyDecision{m, t, m.rootMatch}
+	t.Decision, d.Repeats = keyDecision{m, t, m.rootMatch}, m.rootMatch.Repeats()
 	if err := m.SparePresent(ctx, t, meta, c.Rows); err != nil {
 		return d, err
 	}
@@ -101,6 +105,13 @@ func (m *Merge) Diff(ctx context.Context, c Comparison) (d Difference, err error
 		if !ok {
 			continue
 		}
+		if c.Where != "" {
+			inside, err := m.rowsWhere(ctx, t, meta, f, c.Where)
+			if err != nil {
+				return d, err
+			}
+			h.Deleted = roaring64.And(h.Deleted, inside)
+		}
 		options := scan.FileOptions{Columns: wanted, KeepDeleted: true, RowGroup: groupsWith(roaring64.Or(h.Updated, h.Deleted))}
 		for b, err := range m.ReaderOf(t.Member, meta).ReadFile(ctx, f, options) {
 			if err == nil {
@@ -116,4 +127,15 @@ func (m *Merge) Diff(ctx context.Context, c Comparison) (d Difference, err error
 	d.Columns = slices.DeleteFunc(names, func(name string) bool { return inSource[name] == inTable[name] })
 	d.Children = inSource[childrenColumn] != inTable[childrenColumn]
 	return d, nil
+}
+
+func (m *Merge) rowsWhere(ctx context.Context, t *Table, meta txlog.Metadata, f txlog.File, where string) (_ *roaring64.Bitmap, err error) {
+	if m.where, err = expr.Parse(where); err != nil {
+		return nil, err
+	}
+	r, err := m.newRange(t, meta)
+	if err != nil {
+		return nil, err
+	}
+	return r.rowsIn(ctx, f)
 }

@@ -2,8 +2,10 @@ package writer
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/hints"
@@ -65,6 +67,14 @@ func (l *Load) Diff(ctx context.Context) (Difference, error) {
 	}
 	d := Difference{Rows: l.rows.Load(), Bad: l.bad.Rejects, Version: l.tables.Root.Version(), Warnings: l.report.Warnings}
 	var err error
-	d.Difference, err = l.tables.Diff(ctx, l.Hints.Merge, l.Export != nil)
+	d.Difference, err = l.tables.Diff(ctx, l.Hints.Merge, l.where, l.Export != nil)
+	if d.Repeats > 0 && len(l.Hints.Merge.PrimaryKey) > 0 {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s of the source left out, since another has the same key", units.Count(d.Repeats, "row")))
+	}
+	if r := l.report; r.DiscardedRows+r.DiscardedValues > 0 {
+		d.Bad += r.DiscardedRows
+		d.Warnings = append(d.Warnings, fmt.Sprintf("schema_contract discards %s and %s of the source",
+			units.Count(r.DiscardedRows, "row"), units.Count(r.DiscardedValues, "value")))
+	}
 	return d, err
 }

@@ -44,6 +44,8 @@ type Load struct {
 	tables *load.Load
 	export *export
 
+	// where is the replace_where of a load that is only compared.
+	where  string
 	stored cursor.Stored
 	// loaded is what earlier loads have taken, and unloaded what a task has found that its plan must not remember.
 	loaded, unloaded journal.FileSet
@@ -90,7 +92,7 @@ func (w *Writer) newLoad(ctx context.Context, o Options) (*Load, error) {
 func (l *Load) readHints(table *arrow.Schema) (err error) {
 	l.Hints, err = l.Config.Hints(table)
 	if l.options.compares {
-		l.Hints = compareWhole(l.Hints)
+		l.where, l.Hints = l.Hints.Rules.Where, compareWhole(l.Hints)
 	}
 	if l.options.Refresh {
 		l.Hints.Refresh, l.Hints.Cursor.Whole = true, true
@@ -319,6 +321,7 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 	result.Incremental = result.Incremental && !l.Hints.Mirrors()
 	result.Unguarded = l.Hints.Disposition == journal.Append && l.rows.Load() > 0 && len(change.Cursors)+len(change.Files) == 0
 	l.checkHardDelete(&result)
+	l.checkWhole(&result)
 	if l.bad.again > 0 && l.Hints.Mirrors() {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("%s of the source, in %s since an earlier load, still not mirrored",
 			units.Count(l.bad.again, "bad row"), l.Hints.Rejects.Table))

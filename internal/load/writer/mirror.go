@@ -28,7 +28,18 @@ func (e *NeedsAllRows) Error() string { return e.Reason }
 func (l *Load) hasCursor() bool {
 	var stored cursor.Stored
 	return json.Unmarshal(l.tables.Remembered().Cursors[l.stateName()], &stored) == nil && stored.Last != nil && l.currentName(stored.Column) == l.Hints.Cursor.Column &&
-		storedShaping(stored) == l.shapingDigest()
+		storedShaping(stored) == l.shapingDigest() && string(stored.Values[rejectedKey]) != "true"
+}
+
+// rejectedKey is true while the source has bad rows, whose changes lie behind the cursor and are not in the table.
+const rejectedKey = "silt.rejected"
+
+func (l *Load) noteRejected() error {
+	rejected := l.bad.Rejects+l.bad.again > 0
+	if l.Cursor == nil || !l.Hints.Mirrors() || !rejected && l.stored.Values[rejectedKey] == nil {
+		return nil
+	}
+	return l.Values.Set(rejectedKey, rejected)
 }
 
 // shapingKey holds, among the values of a mirror with a cursor, a digest of its shaping.
@@ -46,9 +57,6 @@ func (l *Load) noteShaping() error {
 	digest, stored := l.shapingDigest(), l.stored.Values[shapingKey]
 	if !l.Hints.Mirrors() || digest == "" && stored == nil {
 		return nil
-	}
-	if l.Hints.ReadsAll() {
-		l.Values = cursor.NewValues(map[string]json.RawMessage{shapingKey: stored})
 	}
 	return l.Values.Set(shapingKey, digest)
 }

@@ -40,3 +40,15 @@ func (l *Load) checkOwnValidity(b arrow.RecordBatch) error {
 	}
 	return nil
 }
+
+// checkWhole tells of an scd2 that has taken a part of its source for all of it.
+func (l *Load) checkWhole(result *Result) {
+	spec := l.Hints.Merge
+	if spec.Strategy != merge.SCD2 || len(spec.MergeKey) > 0 || l.Cursor == nil || l.Hints.ReadsAll() || len(result.Tables) == 0 {
+		return
+	}
+	if root := result.Tables[0]; root.Committed && (l.stored.Last != nil || l.Cursor.Backfill()) {
+		result.Warnings = append(result.Warnings, "scd2 took the rows from the cursor on for the whole table, and retired all others; "+
+			"unless they are a whole snapshot, set merge_key to the rows' key, and undo this load with silt restore")
+	}
+}

@@ -25,7 +25,8 @@ func (l *Load) resume(ctx context.Context) error {
 		}
 	}
 	l.stored.Column = l.currentName(l.stored.Column)
-	if !l.Hints.ReadsAll() {
+	// The values of a mirror with a cursor are silt's own, and tell it when to read all rows.
+	if !l.Hints.ReadsAll() || l.Hints.Mirrors() && l.Hints.Cursor.Column != "" {
 		l.Values = cursor.NewValues(l.stored.Values)
 	}
 	if l.Hints.Cursor.Column == "" {
@@ -110,6 +111,9 @@ func (l *Load) change() (journal.Change, error) {
 	// A load of a range says nothing of what lies outside it, and so leaves the cursor alone.
 	if l.Hints.Rules.Where != "" {
 		return change, nil
+	}
+	if err := l.noteRejected(); err != nil {
+		return change, err
 	}
 	next, moved := l.stored, false
 	if l.Cursor != nil {

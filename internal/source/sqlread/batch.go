@@ -26,7 +26,10 @@ type batcher struct {
 	columns  []*column
 	builders []*cast.Builder
 	schema   *arrow.Schema
-	emit     func(arrow.RecordBatch) error
+	emit     func(arrow.RecordBatch, normalize.Misfits) error
+	// rejects says that a value which does not fit spoils only its row. misfits has those of the batch.
+	rejects  bool
+	misfits  normalize.Misfits
 	progress func(bytes int64)
 
 	rows, bytes, mostRows, mostBytes int64
@@ -34,7 +37,7 @@ type batcher struct {
 	emitted                          bool
 }
 
-func newBatcher(columns []*column, pageSize, memory int64, emit func(arrow.RecordBatch) error) *batcher {
+func newBatcher(columns []*column, pageSize, memory int64, emit func(arrow.RecordBatch, normalize.Misfits) error) *batcher {
 	b := &batcher{
 		columns: columns, emit: emit, progress: func(int64) {},
 		// A builder that grows holds its values twice for a moment.
@@ -45,6 +48,9 @@ func newBatcher(columns []*column, pageSize, memory int64, emit func(arrow.Recor
 		fields[i] = arrow.Field{Name: c.name, Type: c.typ, Nullable: true}
 		if c.oid == timestampOID || c.oid == 0 && c.natural == cast.TimestampType {
 			fields[i].Metadata = arrow.NewMetadata([]string{normalize.Zoneless}, []string{"true"})
+		}
+		if c.json {
+			fields[i].Metadata = arrow.NewMetadata([]string{normalize.JSONText}, []string{"true"})
 		}
 		b.builders = append(b.builders, cast.NewBuilder(c.typ, 0, 0))
 	}
@@ -71,7 +77,21 @@ func (b *batcher) add(i int, v cast.Value) error {
 	if v.Kind == cast.Binary {
 		hint = "binary"
 	}
-	return misfit(c, v.String(), hint)
+	return b.refuse(i, v, misfit(c, v.String(), hint))
+}
+
+// refuse deals with a value that column i cannot hold.
+func (b *batcher) refuse(i int, v cast.Value, problem error) error {
+	if !b.rejects {
+		return normalize.OfRow(problem)
+	}
+	if b.misfits == nil {
+		b.misfits = normalize.Misfits{}
+	}
+	row := int32(b.rows)
+	b.misfits[row] = append(b.misfits[row], normalize.Misfit{Column: i, JSON: v.AppendJSON(nil), Problem: problem})
+	b.builders[i].PadTo(int(row) + 1)
+	return nil
 }
 
 func misfit(c *column, value, hint string) error {
@@ -115,6 +135,7 @@ func (b *batcher) flush(more bool) error {
 	batch := array.NewRecordBatch(b.schema, arrays, b.rows)
 	b.progress(b.bytes)
 	b.total += b.rows
-	b.rows, b.bytes, b.emitted = 0, 0, true
-	return b.emit(batch)
+	misfits := b.misfits
+	b.rows, b.bytes, b.emitted, b.misfits = 0, 0, true, nil
+	return b.emit(batch, misfits)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/silt/silt/internal/dlt/normalize"
 )
 
 func TestParseURL(t *testing.T) {
@@ -83,7 +84,7 @@ func FuzzPostgresValue(f *testing.F) {
 			return
 		}
 		var rows int64
-		b := newBatcher([]*column{{natural: typ, typ: typ}}, 1, 1<<20, func(b arrow.RecordBatch) error {
+		b := newBatcher([]*column{{natural: typ, typ: typ}}, 1, 1<<20, func(b arrow.RecordBatch, _ normalize.Misfits) error {
 			rows += b.NumRows()
 			return nil
 		})
@@ -97,7 +98,7 @@ func FuzzPostgresValue(f *testing.F) {
 func TestBatchesStayWithinMemory(t *testing.T) {
 	const memory = 1 << 20
 	var rows int64
-	b := newBatcher([]*column{{natural: textType, typ: textType}}, 0, memory, func(b arrow.RecordBatch) error {
+	b := newBatcher([]*column{{natural: textType, typ: textType}}, 0, memory, func(b arrow.RecordBatch, _ normalize.Misfits) error {
 		if rows += b.NumRows(); b.NumRows()*10_000 > memory/2 {
 			t.Errorf("a batch has %d rows", b.NumRows())
 		}

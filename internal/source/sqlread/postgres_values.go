@@ -3,11 +3,13 @@ package sqlread
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 )
 
@@ -65,6 +67,8 @@ func (d *postgresDecoder) row(values [][]byte) error {
 			v, err := d.value(c, oid, raw)
 			if err == nil {
 				err = b.add(i, v)
+			} else if errors.Is(err, fault.ErrSchema) {
+				err = b.refuse(i, v, err)
 			}
 			if err != nil {
 				return err
@@ -97,12 +101,12 @@ func (d *postgresDecoder) value(c *column, oid uint32, raw []byte) (cast.Value, 
 		return cast.Value{Kind: cast.Float, Float: math.Float64frombits(uint64(word))}, nil
 	case dateOID:
 		if word == math.MaxInt32 || word == math.MinInt32 {
-			return cast.Value{}, infinite(c, word)
+			return infinite(c, word)
 		}
 		return cast.Value{Kind: cast.Date, Int: word + epochDays}, nil
 	case timestampOID, timestamptzOID:
 		if word == math.MaxInt64 || word == math.MinInt64 {
-			return cast.Value{}, infinite(c, word)
+			return infinite(c, word)
 		}
 		return cast.Value{Kind: cast.Timestamp, Int: word + epochDays*microsPerDay}, nil
 	case byteaOID:
@@ -123,11 +127,12 @@ func (d *postgresDecoder) value(c *column, oid uint32, raw []byte) (cast.Value, 
 	return cast.Value{}, fmt.Errorf("the column %q came as %d bytes of the type %d, which cannot be read", c.name, len(raw), oid)
 }
 
-func infinite(c *column, sign int64) error {
+func infinite(c *column, sign int64) (cast.Value, error) {
+	text := "infinity"
 	if sign < 0 {
-		return misfit(c, "-infinity", "text")
+		text = "-infinity"
 	}
-	return misfit(c, "infinity", "text")
+	return cast.Value{Kind: cast.Text, Bytes: []byte(text)}, misfit(c, text, "text")
 }
 
 func numericValue(c *column, text []byte) cast.Value {

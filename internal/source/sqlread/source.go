@@ -193,10 +193,12 @@ func (r *tableRead) read(ctx context.Context, limit int64, n *normalize.Normaliz
 }
 
 func (r *tableRead) batcher(ctx context.Context, q query, n *normalize.Normalizer) *batcher {
-	return newBatcher(q.columns, r.pageSize, r.run.Memory.Bytes(), func(b arrow.RecordBatch) error {
-		r.loadErr = n.AddBatch(ctx, r.table.String(), b, true)
+	b := newBatcher(q.columns, r.pageSize, r.run.Memory.Bytes(), func(b arrow.RecordBatch, misfits normalize.Misfits) error {
+		r.loadErr = n.AddWithMisfits(ctx, r.table.String(), b, true, misfits)
 		return r.loadErr
 	})
+	b.rejects = r.run.Hints.Rejects.On()
+	return b
 }
 
 func (r *tableRead) stream(ctx context.Context, q query, b *batcher) error {

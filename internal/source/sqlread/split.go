@@ -13,6 +13,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/source"
@@ -221,7 +222,7 @@ func (s *splitter) bounds(ctx context.Context, c *column, tasks int64) ([]string
 // values runs a query of one column, and returns an array for each row.
 func (s *splitter) values(ctx context.Context, c *column, sql string) (values []arrow.Array, err error) {
 	q := query{sql: sql, columns: []*column{c}, bound: s.wanted.bound}
-	err = s.db.stream(ctx, q, newBatcher(q.columns, 1, s.run.Memory.Bytes(), func(b arrow.RecordBatch) error {
+	err = s.db.stream(ctx, q, newBatcher(q.columns, 1, s.run.Memory.Bytes(), func(b arrow.RecordBatch, _ normalize.Misfits) error {
 		values = append(values, b.Column(0))
 		return nil
 	}))

@@ -45,6 +45,8 @@ type binder struct {
 	now    time.Time
 	bound  map[*syntax]*node
 	err    error
+	// watchesText has implicit casts set frame.unconverted.
+	watchesText bool
 }
 
 func newBinder(schema *arrow.Schema) *binder {

@@ -54,6 +54,13 @@ func (b *binder) coerce(n *node, to arrow.DataType) *node {
 	if from == textClass && n.constant != nil && !n.constant.null && out.constant != nil && out.constant.null {
 		return b.fail(fault.Configf("'%s' is not of type %s", n.constant.s, deltaschema.TypeName(to)))
 	}
+	if convert := conversionFor(n.typ, to); b.watchesText && from == textClass && n.constant == nil && out != n && convert != nil {
+		return b.unary(to, n, func(f *frame, v value) value {
+			converted := convert(f, v)
+			f.unconverted = f.unconverted || converted.null && strings.TrimSpace(v.s) != ""
+			return converted
+		})
+	}
 	return out
 }
 

@@ -151,6 +151,8 @@ type frame struct {
 	inputs []arrow.Array
 	row    int
 	err    error
+	// unconverted says that text which had to be of another type has become null.
+	unconverted bool
 }
 
 func (f *frame) fail(format string, args ...any) value {

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -76,7 +77,7 @@ func (e *Expr) BindInputs(o Binding) (*Positional, error) {
 		}
 	}
 	b := newBinder(arrow.NewSchema(fields, nil))
-	b.now = o.Now
+	b.now, b.watchesText = o.Now, true
 	_, at := e.inputs()
 	for s, i := range at {
 		if b.bound[s] = b.column(strconv.Itoa(i)); o.Written {
@@ -101,6 +102,9 @@ func (e *Expr) BindInputs(o Binding) (*Positional, error) {
 // Type is as that of a Bound.
 func (p *Positional) Type() arrow.DataType { return p.root.typ }
 
+// ErrUnconverted is how Eval fails on a row that SQL would make null.
+var ErrUnconverted = errors.New("text stands where a number or a time must; use try_cast to take it for null")
+
 // Eval takes an array for each input and then, if they are Written, one for the text of each.
 // A row on which the expression fails is null, and is given to failed.
 func (p *Positional) Eval(rows int, inputs []arrow.Array, failed func(row int, problem error)) (arrow.Array, error) {
@@ -109,8 +113,12 @@ func (p *Positional) Eval(rows int, inputs []arrow.Array, failed func(row int, p
 		f.inputs = append(f.inputs, inputs[slot])
 	}
 	return build(p.root.typ, rows, func(row int) value {
-		f.row, f.err = row, nil
-		if v := p.root.eval(f); f.err == nil {
+		f.row, f.err, f.unconverted = row, nil, false
+		v := p.root.eval(f)
+		if f.err == nil && v.null && f.unconverted {
+			f.err = ErrUnconverted
+		}
+		if f.err == nil {
 			return v
 		}
 		failed(row, fmt.Errorf("in %q: %w", p.text, f.err))
