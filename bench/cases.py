@@ -139,6 +139,12 @@ class Cases:
         own = self.table(f"table-{rows}-vectors", self.flat(rows, "parquet"), VECTORS) if vectors else plain
         return [self.load(changes, "-w", "merge", "-k", "id", start=own), self.peer("delta-rs", "merge", changes, start=plain)]
 
+    def delete(self, rows: int, vectors: bool) -> list[Contender]:
+        condition = "user_id % 100 = 7"
+        plain = self.table(f"table-{rows}", self.flat(rows, "parquet"))
+        own = self.table(f"table-{rows}-vectors", self.flat(rows, "parquet"), VECTORS) if vectors else plain
+        return [self.silt("delete", "t", "--where", condition, start=own), self.peer("delta-rs", "delete", condition, start=plain)]
+
     def big_merge(self, rows: int) -> list[Contender]:
         table = self.table(f"keys-{rows}", self.inputs.file(f"keys-{rows}.parquet", data.string_keys(rows)))
         changes = self.inputs.file(f"key-changes-{rows}.parquet", data.string_keys(rows // 2, "i * 3", salt=1))
@@ -225,6 +231,8 @@ class Cases:
             "merge-clustered": Case("Upsert 100,000 neighbouring keys into 10M rows", lambda: self.merge(10 * MILLION, False)),
             "merge-1m": Case("Upsert 10,000 scattered keys into 1M rows", lambda: self.merge(MILLION, True)),
             "merge-1m-clustered": Case("Upsert 10,000 neighbouring keys into 1M rows", lambda: self.merge(MILLION, False)),
+            "delete": Case("Delete a scattered 1% of 10M rows", lambda: self.delete(10 * MILLION, False)),
+            "delete-vectors": Case("The same delete, with deletion vectors", lambda: self.delete(10 * MILLION, True)),
             "keys-2m": Case("Upsert 1M string keys into 2M rows, 256 MiB limit", lambda: self.big_merge(2 * MILLION)),
             "keys-20m": Case("Upsert 10M string keys into 20M rows, 256 MiB limit", lambda: self.big_merge(20 * MILLION)),
             "partitions-1k": Case("1M JSON rows into 1,000 partitions", lambda: self.partitions(MILLION, 1000)),

@@ -81,6 +81,12 @@ def merge(table: str, source: str) -> None:
     merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
 
+def delete(table: str, condition: str) -> None:
+    from deltalake import DeltaTable
+
+    DeltaTable(table).delete(condition)
+
+
 def compact(table: str, *z_order: str) -> None:
     from deltalake import DeltaTable
 

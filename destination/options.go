@@ -30,7 +30,7 @@ type settings struct {
 	retain        *time.Duration
 	force, dryRun bool
 	alter         journal.Alter
-	all           bool
+	all, rejects  bool
 	progress      func(done, total int64)
 	store         storage.Config
 	// write holds a Writer's options, by the keys of a resource.
@@ -99,7 +99,7 @@ func Retain(d time.Duration) Option {
 	return Option{"Retain", func(s *settings) { s.retain = &d }}
 }
 
-// Force lets Retain be shorter than the table's own retention.
+// Force lets Retain be shorter than the table's own retention, and has Purge do its work.
 func Force() Option { return Option{"Force", func(s *settings) { s.force = true }} }
 
 // DryRun returns the plan, and changes nothing.

@@ -212,7 +212,7 @@ func (w *Writer) commit(ctx context.Context, opts []Option) (WriteResult, error)
 }
 
 func checkTxn(txn *journal.Txn) error {
-	reserved := []string{journal.AppIDPrefix, journal.AbandonIDPrefix, property.VacuumStarted, cursor.RemovedTxn}
+	reserved := []string{journal.AppIDPrefix, journal.AbandonIDPrefix, property.VacuumStarted, property.Purged, cursor.RemovedTxn}
 	if txn != nil && (txn.AppID == "" || slices.ContainsFunc(reserved, func(prefix string) bool { return strings.HasPrefix(txn.AppID, prefix) })) {
 		return fault.Configf("Txn: %q is empty, or is an application id that silt keeps for itself", txn.AppID)
 	}

@@ -38,6 +38,7 @@ func (l *Log) writeCheckpoint(ctx context.Context, s *Snapshot) (*checkpoint, er
 	if err := s.protocol.checkWrite(); err != nil {
 		return nil, fmt.Errorf("cannot checkpoint %s: %w", l.store.URL(), err)
 	}
+	began := clock.Now(ctx).Round(0)
 	// Replacing a checkpoint would pull the bytes from under those who are reading it.
 	found, err := l.list(ctx, s.version, newest)
 	if err != nil {
@@ -54,8 +55,10 @@ func (l *Log) writeCheckpoint(ctx context.Context, s *Snapshot) (*checkpoint, er
 	header, files := s.headerRows(), s.fileWriter(ctx, &hint)
 	name := versionPrefix(s.version) + ".checkpoint.parquet"
 	v2 := s.protocol.Supports(v2Checkpoint) && strings.EqualFold(s.metadata.Configuration[property.CheckpointPolicy], "v2")
+	var parts []string
 	if v2 {
 		sidecar := uuid.NewString() + ".parquet"
+		parts = append(parts, sidecarDir+sidecar)
 		written, err := l.writeParquet(ctx, sidecarDir+sidecar, newLayout(s.metadata, "add", "remove"), nil, files)
 		if err != nil {
 			return nil, err
@@ -71,6 +74,11 @@ func (l *Log) writeCheckpoint(ctx context.Context, s *Snapshot) (*checkpoint, er
 	written, err := l.writeParquet(ctx, name, newLayout(s.metadata, actions...), header, files)
 	if err != nil {
 		return nil, err
+	}
+	if clock.Now(ctx).Sub(began) >= promptCommit {
+		if err := l.dropIfPurged(ctx, s, append(parts, name)); err != nil {
+			return nil, err
+		}
 	}
 	hint.Size += int64(len(header))
 	if len(found.checkpoints) == 0 || found.checkpoints[0].version <= s.version {
@@ -101,7 +109,11 @@ func (s *Snapshot) fileWriter(ctx context.Context, count *checkpointHint) func(*
 			property.DefaultDeletedFileRetention); err == nil {
 			expired = clock.Now(ctx).Add(-retention).UnixMilli()
 		}
-		settled, rest := s.settledGroups(ctx, w.shape.schema, expired)
+		var settled []parquet.RowGroup
+		rest := s
+		if expired = max(expired, s.purgedTombstones()); !s.behindPurge() {
+			settled, rest = s.settledGroups(ctx, w.shape.schema, expired)
+		}
 		for _, group := range settled {
 			count.Size += group.NumRows()
 			if _, err := w.file.WriteRowGroup(group); err != nil {

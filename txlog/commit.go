@@ -240,7 +240,7 @@ func (l *Log) owner(ctx context.Context, version int64, listFirst bool) (id stri
 // maintain writes a checkpoint and cleans the log if they are due. Nobody else holds s yet.
 func (l *Log) maintain(ctx context.Context, s *Snapshot) {
 	interval := max(1, property.Int(s.metadata.Configuration, property.CheckpointInterval, defaultCheckpointInterval))
-	if s.version == 0 || s.version%interval != 0 {
+	if s.version == 0 || s.version%interval != 0 && s.version != s.purged {
 		return
 	}
 	c, err := l.writeCheckpoint(ctx, s)

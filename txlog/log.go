@@ -33,7 +33,14 @@ type Log struct {
 func Open(store storage.Store) *Log { return &Log{store} }
 
 // Latest returns the newest version, or ErrNoTable.
-func (l *Log) Latest(ctx context.Context) (*Snapshot, error) { return l.load(ctx, newest, newest) }
+func (l *Log) Latest(ctx context.Context) (*Snapshot, error) {
+	s, err := l.load(ctx, newest, newest)
+	// A purge or a log cleanup may have come between the listing and the reads.
+	if errors.Is(err, errGap) || errors.Is(err, fs.ErrNotExist) {
+		return l.load(ctx, newest, newest)
+	}
+	return s, err
+}
 
 // AtVersion returns the table as it was at a version.
 func (l *Log) AtVersion(ctx context.Context, version int64) (*Snapshot, error) {
@@ -67,7 +74,9 @@ func (l *Log) Update(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	next.adoptCheckpoint(found)
+	if next.adoptCheckpoint(found); next.behindPurge() {
+		return l.Latest(ctx)
+	}
 	return next, nil
 }
 

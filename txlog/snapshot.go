@@ -34,6 +34,8 @@ type Snapshot struct {
 	headDigest uint64
 	// headTime is the version's in-commit timestamp, or 0 if it has none or was not read.
 	headTime int64
+	// purged is the version of the newest purge among the commits that were applied, or 0.
+	purged int64
 }
 
 func emptySnapshot(l *Log) *Snapshot {
@@ -96,7 +98,9 @@ func (s *Snapshot) clone() *Snapshot {
 func (s *Snapshot) apply(seg *segment) {
 	s.version, s.head, s.headDigest, s.headTime = seg.version, seg.object, seg.digest, 0
 	for _, a := range seg.header {
-		s.applyAction(a)
+		if s.applyAction(a); a.Txn != nil && a.Txn.AppID == property.Purged {
+			s.purged = seg.version
+		}
 	}
 	kept := &segment{version: seg.version, object: seg.object}
 	if s.tailText+len(seg.text) <= keptText {

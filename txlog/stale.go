@@ -12,11 +12,12 @@ import (
 )
 
 // confirm makes sure that the version s, which has just been created, is part of the table. A writer that slept
-// between listing the log, at the time listed, and creating the version may have taken a name that log cleanup had freed.
+// between listing the log, at the time listed, and creating the version may have taken a name that log cleanup
+// or a purge had freed.
 func (l *Log) confirm(ctx context.Context, s *Snapshot, listed time.Time) error {
 	retention, _ := property.Duration(s.metadata.Configuration, property.LogRetention, property.DefaultLogRetention)
 	// The wall clock, unlike the monotonic one, goes on while a machine is suspended.
-	if clock.Now(ctx).Round(0).Sub(listed) < min(time.Minute, retention/2) {
+	if clock.Now(ctx).Round(0).Sub(listed) < min(promptCommit, retention/2) {
 		return nil
 	}
 	unknown := func(cause error) error {
@@ -33,6 +34,12 @@ func (l *Log) confirm(ctx context.Context, s *Snapshot, listed time.Time) error 
 	own, ok := found.commits[s.version]
 	if !ok {
 		return unknown(errCleaned)
+	}
+	if l.purgedBefore(ctx, found, s.version, own) {
+		if err := l.store.Delete(ctx, own.Name); err != nil {
+			return unknown(err)
+		}
+		return fault.Conflictf("a purge has passed version %d of %s while this writer was paused", s.version, l.store.URL())
 	}
 	for version, later := range found.commits {
 		if version > s.version && later.Modified.Before(own.Modified.Add(-retention/2)) {

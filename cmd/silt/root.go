@@ -66,7 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 		cmd.PreRun = outliveClosedPipes
 		root.AddCommand(cmd)
 	}
-	for _, cmd := range []*cobra.Command{a.alterCommand(), a.deleteCommand(), a.updateCommand()} {
+	for _, cmd := range []*cobra.Command{a.alterCommand(), a.deleteCommand(), a.updateCommand(), a.purgeCommand()} {
 		cmd.PreRun = outliveClosedPipes
 		root.AddCommand(cmd)
 	}

@@ -83,13 +83,23 @@ func (e *editor) cursors() (cursors []journal.Cursor, err error) {
 	return cursors, nil
 }
 
-// apply commits r. The result starts with the editor's table, and lists the others whose rows have changed.
-func (e *editor) apply(ctx context.Context, r *journal.Record) (result Result, err error) {
+func (e *editor) commit(ctx context.Context, r *journal.Record) (Result, error) {
 	if e.dryRun {
-		result, err = commit.Preview(ctx, e.Family, r)
-	} else {
-		result, err = commit.New(e.Family, e.state).Commit(ctx, commit.Request{Record: r})
+		return commit.Preview(ctx, e.Family, r)
 	}
+	return commit.New(e.Family, e.state).Commit(ctx, commit.Request{Record: r})
+}
+
+func (e *editor) forgetRemoved(ctx context.Context, r *journal.Record) error {
+	if e.dryRun || e.table != e.Root || e.Root.Txn(cursor.RemovedTxn) == 0 {
+		return nil
+	}
+	return cursor.ForgetRemoved(ctx, e.Root.Store, e.Root.Snap.Metadata().Schema, r.Edit.Cursors)
+}
+
+// apply commits r. The result starts with the editor's table, and lists the others whose rows have changed.
+func (e *editor) apply(ctx context.Context, r *journal.Record) (Result, error) {
+	result, err := e.commit(ctx, r)
 	if err != nil {
 		return Result{}, err
 	}
@@ -118,10 +128,8 @@ func EditRows(ctx context.Context, target Target, where string, set map[string]s
 	if err != nil {
 		return Result{}, err
 	}
-	if !dryRun && e.table == e.Root && e.Root.Txn(cursor.RemovedTxn) > 0 {
-		if err := cursor.ForgetRemoved(ctx, e.Root.Store, e.Root.Snap.Metadata().Schema, r.Edit.Cursors); err != nil {
-			return Result{}, err
-		}
+	if err := e.forgetRemoved(ctx, r); err != nil {
+		return Result{}, err
 	}
 	return e.apply(ctx, r)
 }

@@ -1,12 +1,18 @@
 package load_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/silt/silt/destination"
 	"github.com/silt/silt/internal/testing/laketest"
+	"github.com/silt/silt/internal/testing/memstore"
 	"github.com/silt/silt/internal/testing/soak"
 	"github.com/silt/silt/pipeline"
 )
@@ -81,4 +87,154 @@ func wantFeedToAddUp(l laketest.Lake, table string) {
 			l.Fatalf("the feed of %s is off by %d for %s", table, n, text)
 		}
 	}
+}
+
+// operation is a load or an edit, with what it means.
+type operation struct {
+	name  string
+	run   func(l laketest.Lake) error
+	apply func(m *laketest.Model)
+}
+
+func randomOperation(ctx context.Context, r *rand.Rand, earlier []laketest.Order) operation {
+	const size = 12
+	group := r.Int64N(size / 2)
+	switch r.IntN(10) {
+	case 0, 1:
+		return operation{fmt.Sprint("delete ", group), func(l laketest.Lake) error {
+			return laketest.ErrorOf(l.Table("t").Delete(ctx, where(fmt.Sprint("grp % 3 = ", group%3))))
+		}, func(m *laketest.Model) {
+			m.Live = slices.DeleteFunc(m.Live, func(o laketest.Order) bool { return o.Group%3 == group%3 })
+		}}
+	case 2:
+		return operation{fmt.Sprint("update ", group), func(l laketest.Lake) error {
+			return laketest.ErrorOf(l.Table("t").Update(ctx, set{"value": "value + 1", "deleted": "not deleted"}, where(fmt.Sprint("grp >= ", group))))
+		}, func(m *laketest.Model) {
+			for i, o := range m.Live {
+				if o.Group >= group {
+					m.Live[i].Value, m.Live[i].Deleted = o.Value+1, !o.Deleted
+				}
+			}
+		}}
+	case 3, 4:
+		return randomAlter(ctx, r)
+	case 5:
+		return operation{"purge", func(l laketest.Lake) error {
+			return laketest.ErrorOf(l.Table("t").Purge(ctx, destination.Force()))
+		}, func(*laketest.Model) {}}
+	}
+	s := laketest.RandomStep(r, size, false, earlier)
+	if r.IntN(3) == 0 {
+		s = laketest.RandomComparison(r, size, earlier)
+	}
+	return operation{fmt.Sprint(s.Disposition, " ", s.Strategy), func(l laketest.Lake) error {
+		return laketest.ErrorOf(l.Run(ctx, pipeline.FromSlice("t", s.Rows), s.Hints()...))
+	}, func(m *laketest.Model) { m.Apply(s) }}
+}
+
+// randomAlter changes no value. It is refused if it does not suit the columns that the table has by then.
+func randomAlter(ctx context.Context, r *rand.Rand) operation {
+	typ, table := []string{"int", "long", "short"}[r.IntN(3)], "t"
+	changes := []destination.Option{
+		destination.ChangeType("n", typ), destination.ChangeType("value", typ), destination.ChangeType("id", typ),
+		destination.RenameColumn("region", "area"), destination.RenameColumn("area", "region"),
+		destination.AddColumn("spare", "date"), destination.DropColumn("spare"), destination.AddConstraint("sign", "value >= 0"),
+		destination.PartitionBy(), destination.PartitionBy("bucket(3, id)", "deleted"), destination.PartitionBy("value"),
+		destination.SetProperty("delta.enableDeletionVectors", fmt.Sprint(r.IntN(3) > 0)), destination.SetProperty("delta.enableRowTracking", "true"),
+		destination.SetProperty("delta.columnMapping.mode", []string{"none", "name", "id"}[r.IntN(3)]),
+	}
+	i := r.IntN(len(changes))
+	if i == 0 {
+		table = "t__items"
+	}
+	return operation{fmt.Sprint("alter ", i), func(l laketest.Lake) error {
+		if _, err := l.Table(table).Alter(ctx, changes[i]); !errors.Is(err, pipeline.ErrConfig) {
+			return err
+		}
+		return nil
+	}, func(*laketest.Model) {}}
+}
+
+// Each round has a writer that may be killed, and may have a second beside it. The family must then be as after
+// those that succeeded, in some order, with or without the one that died.
+func TestEditsAgreeWithTheModel(t *testing.T) {
+	sideBySide(t, soak.Size(16, 120), func(t *testing.T, seed int) {
+		r := rand.New(rand.NewPCG(uint64(seed), 2))
+		bucket := laketest.Stale(memstore.New())
+		l := laketest.On(t, bucket, laketest.Properties(fmt.Sprintf(
+			`{"delta.enableChangeDataFeed": true, "delta.enableDeletionVectors": %v, "delta.checkpointInterval": 4}`, r.IntN(2) == 0)))
+		m := laketest.Model{Live: []laketest.Order{laketest.Nested(1, 1), laketest.Nested(2, 2)}}
+		l.Must(laketest.ErrorOf(l.Run(t.Context(), pipeline.FromSlice("t", m.Live))))
+		for range 14 {
+			ops, errs := []operation{randomOperation(t.Context(), r, m.Live)}, make([]error, 2)
+			var killed atomic.Bool
+			var writers sync.WaitGroup
+			mortal := laketest.On(t, memstore.Intercept(bucket, laketest.Crash.At(r.Int64N(150), &killed)))
+			if r.IntN(2) == 0 {
+				ops = append(ops, randomOperation(t.Context(), r, m.Live))
+				writers.Go(func() { errs[1] = ops[1].run(l) })
+			}
+			errs[0] = ops[0].run(mortal)
+			writers.Wait()
+			// Any edit finishes what the dead writer has recorded.
+			deleteRows(l, "t", "false")
+			t.Log(ops[0].name, ops[len(ops)-1].name, len(ops), killed.Load(), errs)
+			m = survivingModel(l, m, ops, errs, killed.Load())
+		}
+		for _, table := range []string{"t", "t__items", "t__items__tags"} {
+			l.WantSound(table)
+			wantFeedSincePurge(l, table)
+		}
+	})
+}
+
+func survivingModel(l laketest.Lake, before laketest.Model, ops []operation, errs []error, killed bool) laketest.Model {
+	l.Helper()
+	got := slices.Sorted(slices.Values(l.Orders()))
+	for _, order := range [][]int{{0, 1}, {1, 0}, {0}, {1}, {}} {
+		m, possible := laketest.Model{Live: slices.Clone(before.Live)}, true
+		for i := range 2 {
+			switch happened := slices.Contains(order, i); {
+			case i == len(ops):
+				possible = possible && !happened
+			case i == 0 && killed && errs[i] != nil:
+			case errs[i] != nil && !errors.Is(errs[i], pipeline.ErrConflict) && (len(ops) == 1 || ops[1-i].name != "purge"):
+				l.Fatalf("%s: %v", ops[i].name, errs[i])
+			case !errors.Is(errs[i], pipeline.ErrCommitUnknown):
+				possible = possible && happened == (errs[i] == nil)
+			}
+		}
+		if !possible {
+			continue
+		}
+		for _, i := range order {
+			ops[i].apply(&m)
+		}
+		if slices.Equal(got, slices.Sorted(slices.Values(m.Texts()))) {
+			return m
+		}
+	}
+	l.Fatalf("no order of the operations turns\n%q into\n%q", before.Texts(), got)
+	return before
+}
+
+func wantFeedSincePurge(l laketest.Lake, table string) {
+	l.Helper()
+	var base int64
+	for c, err := range l.Table(table).History(l.Context()) {
+		if l.Must(err); c.Txns["silt-purge"] > 0 {
+			base = c.Version
+			break
+		}
+	}
+	const compared = "_dlt_id,id,value,n,deleted"
+	came, went := laketest.Project(l.Decode(l.Table(table).Scan(l.Context(), destination.AtVersion(base))), compared), laketest.Project(l.Rows(table), compared)
+	for _, change := range l.Decode(l.Table(table).Changes(l.Context(), base+1)) {
+		if row := laketest.Project([]laketest.Row{change}, compared); change["_change_type"] == "delete" || change["_change_type"] == "update_preimage" {
+			went = append(went, row...)
+		} else {
+			came = append(came, row...)
+		}
+	}
+	l.Same("the feed of "+table, came, went)
 }

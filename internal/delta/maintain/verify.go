@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/silt/silt/internal/base/ahead"
 	"github.com/silt/silt/internal/base/budget"
@@ -76,9 +77,10 @@ func Verify(ctx context.Context, target Target, dryRun bool, report Progress) (V
 	return result, err
 }
 
-// findGaps looks between the oldest commit and the newest. Log cleanup removes only from the start.
+// findGaps looks between the oldest commit and the newest. Log cleanup removes only from the start,
+// and a purge that was interrupted from anywhere before its own commit.
 func (t table) findGaps(ctx context.Context) (problems []Problem, err error) {
-	previous := int64(-1)
+	previous, purged := int64(-1), sync.OnceValue(func() int64 { return t.lastPurge(ctx) })
 	for o, err := range t.store.List(ctx, logFolder+"0", "") {
 		if err != nil {
 			return nil, err
@@ -88,7 +90,7 @@ func (t table) findGaps(ctx context.Context) (problems []Problem, err error) {
 		if !isJSON || len(digits) != 20 || err != nil {
 			continue
 		}
-		if first := previous + 1; previous >= 0 && version > first {
+		if first := previous + 1; previous >= 0 && version > first && version > purged() {
 			text := fmt.Sprintf("the log has a gap: version %d is missing", first)
 			if version > first+1 {
 				text = fmt.Sprintf("the log has a gap: versions %d to %d are missing", first, version-1)

@@ -11,3 +11,6 @@ const (
 
 // VacuumID is the field of commitInfo that pairs a vacuum's start with its end.
 const VacuumID = "siltVacuumId"
+
+// Purged is the appId of the txn action in the commit before which a purge deletes everything. It has the time, in Unix milliseconds.
+const Purged = "silt-purge"

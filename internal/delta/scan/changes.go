@@ -167,7 +167,7 @@ func (t Table) completeRemoves(ctx context.Context, log *txlog.Log, version int6
 func (t Table) readChange(ctx context.Context, commit txlog.Commit, c change) iter.Seq2[arrow.RecordBatch, error] {
 	return ahead.Try(func(yield func(arrow.RecordBatch) bool) error {
 		schema := t.ChangeSchema()
-		if t = t.asOf(commit.Version); c.kind == "" {
+		if t = t.AsOf(commit.Version); c.kind == "" {
 			t.Metadata.Schema = arrow.NewSchema(t.ChangeSchema().Fields()[:schema.NumFields()-2], nil)
 		}
 		var o FileOptions

@@ -7,8 +7,8 @@ import (
 	"github.com/silt/silt/internal/delta/property"
 )
 
-// asOf returns t for the files of a version, in which columns that were renamed since have their old names.
-func (t Table) asOf(version int64) Table {
+// AsOf returns t for the files of a version, in which columns that were renamed since have their old names.
+func (t Table) AsOf(version int64) Table {
 	moved := false
 	schema := deltaschema.Rewrite(t.Metadata.Schema, func(f arrow.Field) arrow.Field {
 		for _, was := range deltaschema.Formers(f) {

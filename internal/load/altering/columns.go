@@ -258,7 +258,7 @@ func (c *Change) setSchema(d draft) error {
 	// Under a new mapping by name, the old names become the physical ones.
 	keepsNames := to != "" && (from != "" || to == "name")
 	moves := to == "" && len(c.DropColumns) > 0
-	c.Meta.Schema = deltaschema.Rewrite(arrow.NewSchema(c.noteFormers(d, keepsNames, &moves), nil), func(f arrow.Field) arrow.Field {
+	c.Meta.Schema = deltaschema.Rewrite(arrow.NewSchema(c.noteFormers(d, keepsNames && (to != "id" || from == "id"), &moves), nil), func(f arrow.Field) arrow.Field {
 		if text, ok := deltaschema.Meta(f, typeMark); ok {
 			t, _ := ParseType(text) // It has been read before.
 			byMetadata := property.Bool(c.Meta.Configuration, property.TypeWidening) && cast.Widens(f.Type, t)

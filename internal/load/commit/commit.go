@@ -67,6 +67,11 @@ func (noStaging) Keep()                                              {}
 
 // Commit makes the load happen, and plans it again whenever another writer gets in first.
 func (c *Committer) Commit(ctx context.Context, req Request) (plan.Result, error) {
+	result, err := c.commit(ctx, req)
+	return result, blamePurge(c.Family, req.Record, err)
+}
+
+func (c *Committer) commit(ctx context.Context, req Request) (plan.Result, error) {
 	if req.Staging == nil {
 		req.Staging = noStaging{req.Record.Tables}
 	}

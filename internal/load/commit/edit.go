@@ -22,6 +22,9 @@ func editFiller(ctx context.Context, p *plan.Plan) (func(i int) error, error) {
 		}
 	}
 	e := p.Record.Edit
+	if e.Purge != nil {
+		return func(i int) error { return preparePurge(ctx, p, p.Tables[i]) }, nil
+	}
 	if e.Alter != nil {
 		return func(i int) error {
 			if t := p.Tables[i]; t.Name == e.Table {

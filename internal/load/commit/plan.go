@@ -52,7 +52,9 @@ func newPlan(ctx context.Context, f *family.Family, r *journal.Record, held Held
 func fillerFor(ctx context.Context, p *plan.Plan, held HeldRows) (func(i int) error, error) {
 	r := p.Record
 	checkStaged := held == nil || p.Started.Sub(r.Started) > longLoad
-	appendTo := func(i int) error { return addStaged(ctx, p, p.Tables[i], checkStaged) }
+	appendTo := func(i int) error {
+		return addStaged(ctx, p, p.Tables[i], checkStaged || purgedSince(p.Tables[i].Member, r.Started))
+	}
 	switch r.Disposition {
 	case journal.Restore:
 		return func(i int) error { return restore.Prepare(ctx, p, p.Tables[i]) }, nil

@@ -12,6 +12,7 @@ type Edit struct {
 	// Set has the SQL of an update by column, and is empty for a delete.
 	Set   map[string]string `json:"set,omitempty"`
 	Alter *Alter            `json:"alter,omitempty"`
+	Purge *Purge            `json:"purge,omitempty"`
 	// Cursors are the family's, when the edit began.
 	Cursors []Cursor `json:"cursors,omitempty"`
 }
@@ -26,7 +27,7 @@ type Cursor struct {
 // Deletes reports a delete. e may be nil.
 func (e *Edit) Deletes() bool { return e != nil && e.Where != "" && len(e.Set) == 0 }
 
-// KeepsRows reports an edit that changes no row. e may be nil.
+// KeepsRows reports an alter or a purge. e may be nil.
 func (e *Edit) KeepsRows() bool { return e != nil && e.Where == "" }
 
 // Alter is a change to one table's metadata. A column is named as the user gave it.
@@ -51,4 +52,12 @@ type Alter struct {
 type Pair struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
+}
+
+// Purge is a step of a purge, for each of the record's tables. The first rewrites the files that hold more than live rows.
+type Purge struct {
+	// Rejects has the first step empty the table of rejects.
+	Rejects bool `json:"rejects,omitempty"`
+	// Horizons makes it the second step, which marks the version before which all is deleted. It has a property.OrphanHorizon by table.
+	Horizons map[string]int64 `json:"horizons,omitempty"`
 }

@@ -2,6 +2,7 @@ package merging
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -130,9 +131,14 @@ func (r rowRange) checkUntouched(ctx context.Context, t *Table, since int64, liv
 			return err
 		}
 	}
+	changed := family.Impossible(fault.Conflictf("another writer has changed rows inside replace_where since this load began; nothing was changed, so run it again"))
 	var sums [2]digestSum
 	names := staging.FieldNames(r.Metadata.Schema)
 	for i, files := range [][]txlog.File{before.Without(live), live.Without(before)} {
+		r := r
+		if i == 0 {
+			r.Table = r.AsOf(since)
+		}
 		for _, f := range slices.DeleteFunc(files, func(f txlog.File) bool { return !r.mayHold(f) }) {
 			err := r.each(ctx, f, scan.FileOptions{}, func(b scan.Batch, matches []int32) {
 				digests := columns.NewDigester(b.RecordBatch, names)
@@ -140,13 +146,17 @@ func (r rowRange) checkUntouched(ctx context.Context, t *Table, since int64, liv
 					sums[i].add(digests.Row(int(row)))
 				}
 			})
+			// The values of old files need not fit a type that was changed since.
+			if i == 0 && errors.Is(err, fault.ErrData) {
+				return changed
+			}
 			if err != nil {
 				return err
 			}
 		}
 	}
 	if sums[0] != sums[1] {
-		return family.Impossible(fault.Conflictf("another writer has changed rows inside replace_where since this load began; nothing was changed, so run it again"))
+		return changed
 	}
 	return nil
 }

@@ -35,6 +35,9 @@ func Prepare(ctx context.Context, p *plan.Plan, t *plan.Table) error {
 		if err != nil {
 			return err
 		}
+		if err := checkNotPurged(t.Member, snap); err != nil {
+			return err
+		}
 		if then, err = family.FilesOf(ctx, snap); err != nil {
 			return err
 		}
@@ -67,6 +70,14 @@ func Prepare(ctx context.Context, p *plan.Plan, t *plan.Table) error {
 		return fmt.Errorf("version %d needs %w; choose a later version", version, err)
 	}
 	return err
+}
+
+// checkNotPurged refuses a version that a purge has yet to delete.
+func checkNotPurged(m *family.Member, then *txlog.Snapshot) error {
+	if then.Txns()[property.Purged] != m.Txn(property.Purged) {
+		return family.Impossible(fault.Configf("a purge has ended the versions before it, and with them version %d", then.Version()))
+	}
+	return nil
 }
 
 // keepClearOfVacuum refuses files that a vacuum which has not ended may still delete, however long ago it started.

@@ -24,6 +24,9 @@ func Record(ctx context.Context, f *family.Family, current journal.State, versio
 	if parent, err := f.ParentOf(ctx, f.Root); parent != "" || err != nil {
 		return nil, errors.Join(err, fault.Configf("it is a child table; restore %s, which takes its children with it", parent))
 	}
+	if err := checkNotPurged(f.Root, then); err != nil {
+		return nil, err
+	}
 	r := &journal.Record{
 		Token: uuid.NewString(), LoadID: "restore-" + uuid.NewString(), Started: clock.Now(ctx), Disposition: journal.Restore,
 		Tables: []journal.Table{{Name: f.Table, Version: version}},

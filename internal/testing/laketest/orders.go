@@ -1,6 +1,7 @@
 package laketest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -35,7 +36,7 @@ func Texts(orders []Order) []string {
 }
 
 // Orders puts the family of t together again, and fails on a child without a parent.
-// A version that scd2 has retired is marked.
+// A version that scd2 has retired is marked. The column region may have been renamed to area.
 func (l Lake) Orders() []string {
 	l.Helper()
 	number := func(value any) int64 {
@@ -56,7 +57,7 @@ func (l Lake) Orders() []string {
 	items, tags, parents := children("t__items"), children("t__items__tags"), map[any]bool{}
 	var lines []string
 	for _, r := range l.Rows("t") {
-		o := Order{number(r["id"]), r["shop"].(string), number(r["grp"]), r["region"].(string), number(r["value"]), r["deleted"].(bool), nil}
+		o := Order{number(r["id"]), r["shop"].(string), number(r["grp"]), cmp.Or(r["region"], r["area"]).(string), number(r["value"]), r["deleted"].(bool), nil}
 		parents[r["_dlt_id"]] = true
 		for _, child := range items[r["_dlt_id"]] {
 			it := Item{N: number(child["n"])}
