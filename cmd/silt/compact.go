@@ -13,7 +13,7 @@ import (
 
 func (a *app) compactCommand() *cobra.Command {
 	var zOrder []string
-	var targetSize, where string
+	var where string
 	cmd := &cobra.Command{
 		Use:     "compact TABLE",
 		Short:   "Pack small files, and cluster rows so that queries skip files",
@@ -22,37 +22,60 @@ func (a *app) compactCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&zOrder, "z-order", nil, "cluster the rows by these columns (default the table's cluster_by)")
-	flags.StringVar(&targetSize, "target-size", "", "the size of the new files (default delta.targetFileSize, else 128MiB)")
 	flags.StringVar(&where, "where", "", "only the partitions that meet this SQL condition")
-	dryRun := addDryRunFlag(cmd)
+	targetSize, children, dryRun := addTargetSizeFlag(cmd), addChildrenFlag(cmd), addDryRunFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opts := []destination.Option{destination.Where(where), dryRun(), a.showProgress("rewritten")}
-		if flags.Changed("target-size") {
-			size, err := units.ParseBytes(targetSize)
-			if err != nil {
-				return fault.Configf("--target-size: %v", err)
+		size, err := targetSize()
+		if err != nil {
+			return err
+		}
+		root, err := a.table(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return change(a, cmd, root, *children, func(table *destination.Table) (destination.CompactResult, error) {
+			opts := []destination.Option{size, dryRun(), a.showProgress("rewritten")}
+			// The other flags name columns, which a child does not share.
+			if table != root {
+				return table.Compact(cmd.Context(), opts...)
 			}
-			opts = append(opts, destination.TargetSize(size))
-		}
-		table, err := a.table(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		var result destination.CompactResult
-		if flags.Changed("z-order") {
-			result, err = table.ZOrder(cmd.Context(), zOrder, opts...)
-		} else {
-			result, err = table.Compact(cmd.Context(), opts...)
-		}
-		if err != nil {
-			return err
-		}
-		return reportChange(a, result.DryRun, result, func(w io.Writer) { printCompaction(w, table.Name(), result) })
+			if opts = append(opts, destination.Where(where)); flags.Changed("z-order") {
+				return table.ZOrder(cmd.Context(), zOrder, opts...)
+			}
+			return table.Compact(cmd.Context(), opts...)
+		}, printCompaction)
 	}
 	return cmd
 }
 
+// addTargetSizeFlag adds --target-size, and returns a function that reads it.
+func addTargetSizeFlag(cmd *cobra.Command) func() (destination.Option, error) {
+	text := cmd.Flags().String("target-size", "", "the size of the new files (default delta.targetFileSize, else 128MiB)")
+	return func() (destination.Option, error) {
+		if !cmd.Flags().Changed("target-size") {
+			return destination.Option{}, nil
+		}
+		size, err := units.ParseBytes(*text)
+		if err != nil {
+			return destination.Option{}, fault.Configf("--target-size: %v", err)
+		}
+		return destination.TargetSize(size), nil
+	}
+}
+
 func printCompaction(w io.Writer, name string, r destination.CompactResult) {
+	if summarizeCompaction(w, name, r); r.FilesRemoved == 0 {
+		return
+	}
+	about := ""
+	if r.DryRun {
+		about = "about "
+	}
+	line(w, "  before:\t%s", filesAndBytes(r.FilesBefore, r.BytesBefore))
+	line(w, "  after:\t%s%s", about, filesAndBytes(r.FilesAfter, r.BytesAfter))
+}
+
+func summarizeCompaction(w io.Writer, name string, r destination.CompactResult) {
 	if r.FilesRemoved == 0 {
 		line(w, "%s: nothing to compact; %s; version %d", name, filesAndBytes(r.FilesBefore, r.BytesBefore), r.Version)
 		return
@@ -66,8 +89,6 @@ func printCompaction(w io.Writer, name string, r destination.CompactResult) {
 	}
 	line(w, "%s: %s %s in %s as %s%s%s; version %d", name, verb, filesAndBytes(r.FilesRemoved, r.BytesRemoved),
 		units.Count(r.Partitions, "partition"), about, units.Count(r.FilesAdded, "file"), order, r.Version)
-	line(w, "  before:\t%s", filesAndBytes(r.FilesBefore, r.BytesBefore))
-	line(w, "  after:\t%s%s", about, filesAndBytes(r.FilesAfter, r.BytesAfter))
 }
 
 func filesAndBytes(files, bytes int64) string {

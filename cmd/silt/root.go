@@ -62,7 +62,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.memoryLimit, "memory-limit", "", "the memory that silt may use (default 1GiB)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&a.quiet, "quiet", false, "print no progress and no summary")
-	for _, cmd := range []*cobra.Command{a.loadCommand(), a.runCommand(), a.commitCommand(), a.compactCommand(), a.vacuumCommand(), a.restoreCommand()} {
+	for _, cmd := range []*cobra.Command{a.loadCommand(), a.runCommand(), a.commitCommand(), a.compactCommand(), a.vacuumCommand(), a.maintainCommand(), a.restoreCommand()} {
 		cmd.PreRun = outliveClosedPipes
 		root.AddCommand(cmd)
 	}

@@ -19,29 +19,19 @@ import (
 )
 
 func (a *app) vacuumCommand() *cobra.Command {
-	var retain string
-	var force bool
 	cmd := &cobra.Command{
 		Use:     "vacuum TABLE",
 		Short:   "Delete the files that no retained version needs",
 		Example: "  silt vacuum orders --dry-run\n  silt vacuum orders --retain 24h --force",
 		Args:    cobra.ExactArgs(1),
 	}
-	cmd.Flags().StringVar(&retain, "retain", "", "how long old versions stay readable (default delta.deletedFileRetentionDuration, else 168h)")
-	cmd.Flags().BoolVar(&force, "force", false, "allow a --retain that is shorter than the table's")
-	dryRun := addDryRunFlag(cmd)
+	retention, children, dryRun := addRetentionFlags(cmd), addChildrenFlag(cmd), addDryRunFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opts := []destination.Option{dryRun(), a.showProgress("deleted")}
-		if cmd.Flags().Changed("retain") {
-			d, err := units.ParseDuration(retain)
-			if err != nil {
-				return fault.Configf("--retain: %v", err)
-			}
-			opts = append(opts, destination.Retain(d))
+		opts, err := retention()
+		if err != nil {
+			return err
 		}
-		if force {
-			opts = append(opts, destination.Force())
-		}
+		opts = append(opts, dryRun(), a.showProgress("deleted"))
 		table, err := a.table(cmd.Context(), args[0])
 		if errors.Is(err, txlog.ErrNoTable) {
 			table, err = a.stagedTable(cmd.Context(), args[0], err)
@@ -49,24 +39,49 @@ func (a *app) vacuumCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		r, err := table.Vacuum(cmd.Context(), opts...)
-		if err != nil {
-			return err
-		}
-		return reportChange(a, r.DryRun, r, func(w io.Writer) {
-			verb := "deleted"
-			if r.DryRun {
-				verb = "would delete"
-				for _, path := range r.Paths {
-					line(w, "%s", path)
-				}
-			}
-			line(w, "%s: %s %s, retaining %.4gh; version %d", table.Name(), verb, filesAndBytes(r.FilesDeleted, r.BytesDeleted), r.RetainHours, r.Version)
-			line(w, "  before:\t%s", filesAndBytes(r.FilesBefore, r.BytesBefore))
-			line(w, "  after:\t%s", filesAndBytes(r.FilesAfter, r.BytesAfter))
-		})
+		return change(a, cmd, table, *children, func(table *destination.Table) (destination.VacuumResult, error) {
+			return table.Vacuum(cmd.Context(), opts...)
+		}, printVacuum)
 	}
 	return cmd
+}
+
+// addRetentionFlags adds --retain and --force, and returns a function that reads them.
+func addRetentionFlags(cmd *cobra.Command) func() ([]destination.Option, error) {
+	retain := cmd.Flags().String("retain", "", "how long old versions stay readable (default delta.deletedFileRetentionDuration, else 168h)")
+	force := cmd.Flags().Bool("force", false, "allow a --retain that is shorter than the table's")
+	return func() (opts []destination.Option, err error) {
+		if cmd.Flags().Changed("retain") {
+			d, err := units.ParseDuration(*retain)
+			if err != nil {
+				return nil, fault.Configf("--retain: %v", err)
+			}
+			opts = append(opts, destination.Retain(d))
+		}
+		if *force {
+			opts = append(opts, destination.Force())
+		}
+		return opts, nil
+	}
+}
+
+func printVacuum(w io.Writer, name string, r destination.VacuumResult) {
+	if r.DryRun {
+		for _, path := range r.Paths {
+			line(w, "%s", path)
+		}
+	}
+	summarizeVacuum(w, name, r)
+	line(w, "  before:\t%s", filesAndBytes(r.FilesBefore, r.BytesBefore))
+	line(w, "  after:\t%s", filesAndBytes(r.FilesAfter, r.BytesAfter))
+}
+
+func summarizeVacuum(w io.Writer, name string, r destination.VacuumResult) {
+	verb := "deleted"
+	if r.DryRun {
+		verb = "would delete"
+	}
+	line(w, "%s: %s %s, retaining %.4gh; version %d", name, verb, filesAndBytes(r.FilesDeleted, r.BytesDeleted), r.RetainHours, r.Version)
 }
 
 // stagedTable finds a folder that the tasks of a plan have written to, though no commit has made it a table.

@@ -1,14 +1,17 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/silt/silt/internal/delta/maintain"
 	"github.com/silt/silt/internal/dlt/naming"
+	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/storage"
@@ -20,6 +23,30 @@ func Maintenance(target Target) maintain.Target {
 		Dataset: target.Dataset, Table: target.Table, Resolve: target.Resolve, Memory: target.Memory,
 		Loads: &journals{dataset: target.Dataset, table: target.Table, done: map[string]int64{}},
 	}
+}
+
+// Dependents picks, from some folders of the dataset, the descendants of target's table, parents first, and its table of rejects.
+// One whose log cannot be read goes by its name alone.
+func Dependents(ctx context.Context, target Target, folders []string) (names []string, err error) {
+	rejectsName := naming.Shorten(target.Table + rejects.Suffix)
+	folders = slices.DeleteFunc(slices.Clone(folders), func(name string) bool { return name != rejectsName && !naming.IsChild(name, target.Table) })
+	slices.SortFunc(folders, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	f := &family.Family{Target: target, Members: map[string]*family.Member{}}
+	for _, name := range folders {
+		m, unreadable := f.Member(ctx, name)
+		if unreadable != nil {
+			names = append(names, name)
+			continue
+		}
+		parent, err := f.ParentOf(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		if parent == target.Table || slices.Contains(names, parent) || name == rejectsName && m.Snap != nil && rejects.IsTable(m.Snap.Metadata().Schema) {
+			names = append(names, name)
+		}
+	}
+	return names, ctx.Err()
 }
 
 // journals tells a vacuum of the load records that concern one table.
