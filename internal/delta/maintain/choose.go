@@ -22,7 +22,7 @@ const (
 	settledCube = 64
 )
 
-// policy chooses the files to rewrite. A rewrite leaves at most one file below the target size,
+// policy chooses the files to rewrite. A rewrite leaves at most one small file,
 // so nothing that it writes is chosen again until more is added.
 type policy struct {
 	clustering
@@ -34,7 +34,20 @@ type policy struct {
 // layout tells files that were sorted as p would sort them.
 func (p policy) layout() string { return fmt.Sprintf("%d %s", p.target, jsonList(p.names())) }
 
-func (p policy) small(f txlog.File) bool { return f.Size < p.target-p.target/4 }
+func (p policy) interleaves() bool { return len(p.paths) > 1 }
+
+// fileLimit is the size at which a file is closed. Along a curve, that is a guard against a cut that comes too late.
+func (p policy) fileLimit() int64 {
+	if p.interleaves() {
+		return p.target + min(p.target/3, 1<<40)
+	}
+	return p.target
+}
+
+func (p policy) small(f txlog.File) bool { return f.Size < p.target-p.target/4 && !p.wellCut(f) }
+
+// wellCut reports a sorted file that is not worth the loss of its bounds to pack.
+func (p policy) wellCut(f txlog.File) bool { return f.Tags[layoutTag] != "" && f.Size >= p.target/4 }
 
 func hasVector(f txlog.File) bool { return f.DeletionVector != nil }
 
@@ -44,7 +57,7 @@ func (p policy) considers(f txlog.File) bool {
 	case !p.full && f.ClusteringProvider != "" && f.ClusteringProvider != liquid:
 		return false // The protocol leaves these to the implementation that clustered them.
 	case p.tiered:
-		return f.Size < p.target/2
+		return f.Size < p.target/2 && !p.wellCut(f)
 	}
 	return len(p.paths) > 0 || p.small(f) || hasVector(f)
 }

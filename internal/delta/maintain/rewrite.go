@@ -70,16 +70,12 @@ func (r rewriter) run(ctx context.Context) error {
 	if len(r.policy.paths) > 0 {
 		writing, copyRows = budget.TaskSortedWriting, r.copySorted
 	}
-	files := tablewrite.NewFiles(ctx, r.table.store, r.meta, stage.NewBuffers(r.memory.For(writing)), r.policy.target)
-	defer files.Abort()
-	spelling := tablewrite.SpellingOf(r.meta, r.task.inputs[0])
-	err := copyRows(ctx, func(b arrow.RecordBatch) error {
-		return files.Write(spelling.Mark(b), b.Columns()[r.meta.Schema.NumFields():]...)
-	})
-	if err != nil {
+	out := &output{rewriter: r, buffers: stage.NewBuffers(r.memory.For(writing)), spelling: tablewrite.SpellingOf(r.meta, r.task.inputs[0])}
+	defer out.abort()
+	if err := copyRows(ctx, out); err != nil {
 		return err
 	}
-	if r.task.outputs, err = files.Close(); err != nil {
+	if _, err := out.close(); err != nil {
 		return err
 	}
 	if len(r.policy.paths) > 0 {
@@ -92,17 +88,48 @@ func (r rewriter) run(ctx context.Context) error {
 	return nil
 }
 
-func (r rewriter) copyInOrder(ctx context.Context, write func(arrow.RecordBatch) error) error {
+// output writes a task's new files.
+type output struct {
+	rewriter
+	buffers  *stage.Buffers
+	spelling stage.Spelling
+	files    *tablewrite.Files
+}
+
+func (o *output) write(ctx context.Context, b arrow.RecordBatch) error {
+	if o.files == nil {
+		o.files = tablewrite.NewFiles(ctx, o.table.store, o.meta, o.buffers, o.policy.fileLimit())
+	}
+	return o.files.Write(o.spelling.Mark(b), b.Columns()[o.meta.Schema.NumFields():]...)
+}
+
+// close ends the open file, and returns the bytes that were written since the last call.
+func (o *output) close() (int64, error) {
+	if o.files == nil {
+		return 0, nil
+	}
+	files, err := o.files.Close()
+	o.files, o.task.outputs = nil, append(o.task.outputs, files...)
+	return tally(files).Bytes, err
+}
+
+func (o *output) abort() {
+	if o.files != nil {
+		o.files.Abort()
+	}
+}
+
+func (r rewriter) copyInOrder(ctx context.Context, out *output) error {
 	options := r.allColumns()
 	options.Untouched = func(_, _ int64) bool { return true }
-	return r.read(ctx, options, r.progress.advance, write)
+	return r.read(ctx, options, r.progress.advance, func(b arrow.RecordBatch) error { return out.write(ctx, b) })
 }
 
 func (r rewriter) allColumns() scan.FileOptions {
 	return scan.FileOptions{RowIDs: tablewrite.RowTracking(r.meta) != nil}
 }
 
-func (r rewriter) copySorted(ctx context.Context, write func(arrow.RecordBatch) error) error {
+func (r rewriter) copySorted(ctx context.Context, out *output) error {
 	// Half of the progress is for reading, and half for writing.
 	var read, rows int64
 	reading := func(size int64) {
@@ -113,7 +140,16 @@ func (r rewriter) copySorted(ctx context.Context, write func(arrow.RecordBatch) 
 	var held []arrow.RecordBatch
 	var heldBytes int64
 	sample := sorter.NewSample(r.policy.paths)
+	write := out.write
+	var curve *cells
+	if size := tally(r.task.inputs).Bytes; r.policy.interleaves() && size > r.policy.target/2 {
+		curve = newCells(size / r.policy.target)
+		write = (&cutter{cells: curve, out: out, target: r.policy.target}).write
+	}
 	start := func(key sorter.Key) error {
+		if curve != nil {
+			key = curve.counting(key)
+		}
 		sorted = sorter.New(key, r.memory.For(budget.TaskSorting).Bytes())
 		for i, b := range held {
 			if err := sorted.Add(b); err != nil {
@@ -157,13 +193,16 @@ func (r rewriter) copySorted(ctx context.Context, write func(arrow.RecordBatch) 
 			return err
 		}
 	}
+	if curve != nil {
+		curve.endCounting()
+	}
 	left := tally(r.task.inputs).Bytes - read
 	defer func() { r.progress.advance(left) }()
 	return sorted.Drain(ctx, func(b arrow.RecordBatch) error {
 		step := int64(float64(left) * float64(b.NumRows()) / float64(rows))
 		left, rows = left-step, rows-b.NumRows()
 		r.progress.advance(step)
-		return write(b)
+		return write(ctx, b)
 	})
 }
 
