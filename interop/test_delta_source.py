@@ -196,9 +196,6 @@ def test_a_public_table_is_copied(silt: Silt, name: str) -> None:
     declare(silt, table=f"delta.{name}", url=str(SHARED / "tables"))
     if name == "catalog-managed":
         assert "catalogManaged" in silt("run", code=1).stderr
-    elif name == "variant":
-        done = silt("run")
-        assert "writes no variants" in done.stdout + done.stderr
     else:
         silt("run")
         assert values("t") == values(str(SHARED / "tables/delta" / name))

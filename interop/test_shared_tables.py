@@ -7,7 +7,7 @@ import pytest
 from conftest import SHARED
 
 TABLES = SHARED / "tables" / "delta"
-REFUSED = {"catalog-managed": "catalog", "row-tracking-liquid": "liquid", "variant": "variant"}
+REFUSED = {"catalog-managed": "catalog", "row-tracking-liquid": "liquid"}
 NAMES = sorted(path.name for path in TABLES.iterdir() if path.is_dir())
 
 

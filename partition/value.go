@@ -19,6 +19,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
 // Format formats value i of a as the log's partitionValues does. Null and the empty string give nil.
@@ -52,7 +53,7 @@ func Format(a arrow.Array, i int) (*string, error) {
 		}
 		text, err = formatTime(time.UnixMicro(int64(a.Value(i))).UTC(), layout)
 	default:
-		err = fault.Schemaf("a column of type %s cannot be a partition column", a.DataType())
+		err = fault.Schemaf("a column of type %s cannot be a partition column", deltaschema.TypeName(a.DataType()))
 	}
 	if text == "" || err != nil {
 		return nil, err

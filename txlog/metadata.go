@@ -100,9 +100,6 @@ func PrepareMetadata(m Metadata) (Metadata, error) {
 
 func checkWritableTypes(s *arrow.Schema) error {
 	for path, f := range deltaschema.Walk(s) {
-		if deltaschema.IsVariant(f.Type) {
-			return fault.Unsupportedf("column %q is a variant, and silt supports the table feature variantType only for reading", path)
-		}
 		if f.Type.ID() == arrow.NULL {
 			return fault.Unsupportedf("column %q has the type void, which silt only reads; give the column a type", path)
 		}

@@ -133,6 +133,9 @@ func neededFeatures(m Metadata) []string {
 		if t, ok := f.Type.(*arrow.TimestampType); ok && t.TimeZone == "" {
 			needed["timestampNtz"] = true
 		}
+		if deltaschema.IsVariant(f.Type) {
+			needed["variantType"] = true
+		}
 		for _, key := range f.Metadata.Keys() {
 			if feature, ok := fieldFeatures[key]; ok {
 				needed[feature] = true

@@ -64,7 +64,7 @@ func TestTypesOfTheThirdFormat(t *testing.T) {
 	w.commit("append", w.file(ice.EntryContentData, nil, rows, idField, field(3, "at", arrow.FixedWidthTypes.Date32), field(4, "v", parts)).
 		LowerBoundValues(days).UpperBoundValues(days).Build())
 	w.run(w.resource("copy", "query:SELECT * FROM shop.orders WHERE at > '2024-05-16 23:00:00'", ""))
-	w.expect("SELECT CAST(at AS STRING), v.value FROM lake.copy", "2024-05-17 00:00:00 DAc=")
+	w.expect("SELECT CAST(at AS STRING), CAST(v AS STRING) FROM lake.copy", "2024-05-17 00:00:00 7")
 }
 
 func TestAFileLacksColumns(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/internal/base/fault"
@@ -53,7 +54,7 @@ func (c *Converter) Array(a arrow.Array, to arrow.DataType) (arrow.Array, error)
 	}
 	b := NewBuilder(to, a.Len(), 0)
 	for i := range a.Len() {
-		if !b.Append(valueFor(a, i, to)) {
+		if !b.appendAt(a, i) {
 			c.Misfit(i)
 			b.PadTo(i + 1)
 		}
@@ -105,7 +106,13 @@ func (c *Converter) convert(a arrow.Array, to arrow.DataType, hidden []bool) (ar
 			}
 		}
 	case *array.Struct:
-		if t, ok := to.(*arrow.StructType); ok {
+		switch t, ok := to.(*arrow.StructType); {
+		case columns.IsVariant(from) && columns.IsVariant(to):
+			return relabel(a, to), nil
+		case columns.IsVariant(to) && isStoredVariant(from):
+			return unshredVisible(a, hidden)
+		// Earlier releases copied a variant as a struct of its parts, and their tables keep that.
+		case ok && !columns.IsVariant(to) && (!columns.IsVariant(from) || isStoredVariant(to)):
 			return c.convertStruct(a, t, hidden)
 		}
 	case array.ListLike:
@@ -116,6 +123,13 @@ func (c *Converter) convert(a arrow.Array, to arrow.DataType, hidden []bool) (ar
 			return c.assemble(a, t, []arrow.Array{a}, hidden)
 		}
 	case array.ExtensionArray:
+		if stored, ok := a.Storage().(*array.Struct); ok && extensions.IsVariantExtensionName(a.ExtensionType().ExtensionName()) {
+			whole, err := unshredVisible(stored, hidden)
+			if err != nil {
+				return nil, err
+			}
+			return c.convert(whole, to, hidden)
+		}
 		if _, nested := a.Storage().DataType().(arrow.NestedType); nested {
 			return c.convert(a.Storage(), to, hidden)
 		}
@@ -124,17 +138,28 @@ func (c *Converter) convert(a arrow.Array, to arrow.DataType, hidden []bool) (ar
 	for i := range a.Len() {
 		if hidden != nil && hidden[i] {
 			b.PadTo(i + 1)
-		} else if v := valueFor(a, i, to); !b.Append(v) {
-			return nil, fault.Schemaf("the value %s does not fit the type %s", v, TypeName(to))
+		} else if !b.appendAt(a, i) {
+			return nil, misfit(valueFor(a, i, to), to)
 		}
 	}
 	c.Cut += b.Cut()
 	return b.Array(), nil
 }
 
-// valueFor reads a value. Typed text goes to a binary column as its own bytes, not as base64.
+func misfit(v Value, to arrow.DataType) error {
+	if columns.IsVariant(to) {
+		return fault.Schemaf("the value %s does not fit the type variant: %s", v, VariantRule)
+	}
+	return fault.Schemaf("the value %s does not fit the type %s", v, TypeName(to))
+}
+
+// valueFor reads a value. Typed text goes to a binary column as its own bytes, not as base64, and a variant to a text column as JSON.
 func valueFor(a arrow.Array, i int, to arrow.DataType) Value {
 	v := ValueAt(a, i)
+	// As text, its depth is checked before a nested type takes it apart.
+	if (to.ID() == arrow.STRING || v.Kind == JSON && to.ID() != arrow.BINARY) && columns.IsVariant(a.DataType()) && a.IsValid(i) {
+		return Value{Kind: Text, Bytes: v.AppendJSON(nil)}
+	}
 	if v.Kind == Text && to.ID() == arrow.BINARY {
 		v.Kind = Binary
 	}

@@ -29,6 +29,8 @@ type Builder struct {
 	fields   []arrow.Field
 	children []*Builder
 	cut      int64
+	// variant is set for that type alone.
+	variant *variantWriter
 }
 
 // gap is a run of nulls.
@@ -50,6 +52,9 @@ func NewBuilder(t arrow.DataType, rows, size int) *Builder {
 			b.children = append(b.children, NewBuilder(f.Type, 0, 0))
 		}
 	}
+	if columns.IsVariant(t) {
+		b.variant = new(variantWriter)
+	}
 	return b
 }
 
@@ -66,6 +71,9 @@ func (b *Builder) Len() int { return b.rows }
 // Cut counts the timestamps that had digits past the microsecond.
 func (b *Builder) Cut() int64 {
 	cut := b.cut
+	if b.variant != nil {
+		cut += b.variant.cut
+	}
 	for _, child := range b.children {
 		cut += child.Cut()
 	}
@@ -124,6 +132,9 @@ func (b *Builder) Append(v Value) bool {
 	case arrow.STRING, arrow.BINARY:
 		return b.appendText(v)
 	case arrow.STRUCT, arrow.LIST, arrow.MAP:
+		if b.variant != nil {
+			return b.appendVariant(v)
+		}
 		return b.appendNested(v)
 	case arrow.BOOL:
 		var truth bool

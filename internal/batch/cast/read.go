@@ -11,8 +11,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/silt/silt/internal/base/jsonscan"
+	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
 // ValueAt reads one value of an array of any type. Nested values come as JSON.
@@ -82,7 +85,14 @@ func ValueAt(a arrow.Array, i int) Value {
 		return ValueAt(a.Dictionary(), a.GetValueIndex(i))
 	case *array.RunEndEncoded:
 		return ValueAt(a.Values(), a.GetPhysicalIndex(i))
-	case *array.Struct, array.ListLike:
+	case *array.Struct:
+		if columns.IsVariant(a.DataType()) {
+			if v, err := columns.VariantAt(a, i); err == nil {
+				return FromVariant(v)
+			}
+		}
+		return Value{Kind: JSON, Bytes: appendNestedJSON(nil, a, i)}
+	case array.ListLike:
 		return Value{Kind: JSON, Bytes: appendNestedJSON(nil, a, i)}
 	}
 	return Value{Kind: Text, Bytes: []byte(a.ValueStr(i))}
@@ -108,6 +118,11 @@ func decimalValue(n *big.Int, t arrow.DataType) Value {
 }
 
 func extensionValue(a array.ExtensionArray, i int) Value {
+	if extensions.IsVariantExtensionName(a.ExtensionType().ExtensionName()) {
+		if whole, err := Array(array.NewSlice(a, int64(i), int64(i+1)), deltaschema.Variant); err == nil {
+			return ValueAt(whole, 0)
+		}
+	}
 	v := ValueAt(a.Storage(), i)
 	switch name := a.ExtensionType().ExtensionName(); {
 	case name == "arrow.bool8":

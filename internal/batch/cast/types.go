@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/deltaschema"
@@ -53,6 +54,8 @@ func OpenType(t arrow.DataType) (arrow.DataType, error) {
 		switch t.ExtensionName() {
 		case "arrow.uuid":
 			return arrow.BinaryTypes.String, nil
+		case extensions.VariantExtensionName, extensions.LegacyVariantExtensionName:
+			return deltaschema.Variant, nil
 		case "arrow.bool8":
 			return arrow.FixedWidthTypes.Boolean, nil
 		}
@@ -121,6 +124,9 @@ func deltaScalar(t arrow.DataType) (arrow.DataType, error) {
 }
 
 func deltaStruct(t *arrow.StructType) (arrow.DataType, error) {
+	if deltaschema.IsVariant(t) {
+		return deltaschema.Variant, nil
+	}
 	if t.NumFields() == 0 {
 		// Parquet cannot store a struct without fields.
 		return arrow.BinaryTypes.String, nil
@@ -161,6 +167,9 @@ func TypeName(t arrow.DataType) string {
 	case *arrow.ListType:
 		return "array<" + TypeName(t.Elem()) + ">"
 	case *arrow.StructType:
+		if deltaschema.IsVariant(t) {
+			return "variant"
+		}
 		var fields []string
 		for _, f := range t.Fields() {
 			fields = append(fields, f.Name+":"+TypeName(f.Type))

@@ -23,7 +23,7 @@ const (
 	Number              // Bytes hold it as JSON does
 	Text                // Bytes
 	Binary              // Bytes
-	JSON                // Bytes hold a checked object or list
+	JSON                // Bytes hold a checked object or list, or on the way to a variant any JSON
 	Date                // Int counts days
 	Timestamp           // Int counts microseconds, and Nanos the rest
 	LocalTimestamp      // the same, without a zone

@@ -18,6 +18,8 @@ func Wider(a, b arrow.DataType) (t arrow.DataType, ok bool) {
 		return a, true
 	case a.ID() == arrow.NULL:
 		return b, true
+	case deltaschema.IsVariant(a) || deltaschema.IsVariant(b):
+		return a, deltaschema.IsVariant(a)
 	case a.ID() != b.ID() || deltaschema.Children(a) == nil:
 		return widerScalar(a, b)
 	}

@@ -12,7 +12,7 @@ import (
 
 // AppendKey appends bytes that compare as value i of a does, nulls first and NaN last.
 // No key is the start of another, so the keys of several columns can be joined.
-// Integers of every width share one encoding.
+// Integers of every width share one encoding. Variants have no useful order, but equal ones have equal keys.
 func AppendKey(dst []byte, a arrow.Array, i int) []byte {
 	if a.IsNull(i) {
 		return append(dst, 0)
@@ -48,6 +48,11 @@ func AppendKey(dst []byte, a arrow.Array, i int) []byte {
 	case *array.Decimal128:
 		return binary.BigEndian.AppendUint64(appendInt(dst, a.Value(i).HighBits()), a.Value(i).LowBits())
 	case *array.Struct:
+		if IsVariant(a.DataType()) {
+			if v, err := VariantAt(a, i); err == nil {
+				return v.AppendCanonical(dst)
+			}
+		}
 		for f := range a.NumField() {
 			dst = AppendKey(dst, a.Field(f), i)
 		}

@@ -17,7 +17,7 @@ func FindPath(s *arrow.Schema, name string) (Path, arrow.DataType, bool) {
 	}
 	outer, rest, _ := strings.Cut(name, ".")
 	if i := Index(s, outer); i >= 0 {
-		if inner, ok := s.Field(i).Type.(*arrow.StructType); ok {
+		if inner, ok := s.Field(i).Type.(*arrow.StructType); ok && !IsVariant(inner) {
 			path, t, found := FindPath(arrow.NewSchema(inner.Fields(), nil), rest)
 			return append(Path{s.Field(i).Name}, path...), t, found
 		}

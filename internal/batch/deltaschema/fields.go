@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/silt/silt/internal/batch/columns"
 )
 
 // Keys of field metadata.
@@ -29,8 +31,6 @@ const (
 	DurationUnit = "silt.durationUnit"
 	// FieldID is Arrow's key for a Parquet field id. It is never logged.
 	FieldID = "PARQUET:field_id"
-
-	variantMark = "silt.variant"
 )
 
 // NeedsMapping has the characters that Spark allows in a name only under column mapping.
@@ -40,7 +40,7 @@ const NeedsMapping = " ,;{}()\n\t="
 // Being a plain struct, it passes through code that has never heard of it.
 var Variant = arrow.StructOf(
 	arrow.Field{Name: "metadata", Type: arrow.BinaryTypes.Binary, Nullable: true,
-		Metadata: arrow.NewMetadata([]string{variantMark}, []string{"true"})},
+		Metadata: arrow.NewMetadata([]string{columns.VariantMark}, []string{"true"})},
 	arrow.Field{Name: "value", Type: arrow.BinaryTypes.Binary, Nullable: true},
 )
 
@@ -50,10 +50,7 @@ func IsComputed(f arrow.Field) bool {
 }
 
 // IsVariant tells Variant from other structs.
-func IsVariant(t arrow.DataType) bool {
-	s, ok := t.(*arrow.StructType)
-	return ok && s.NumFields() == 2 && Has(s.Field(0), variantMark)
-}
+func IsVariant(t arrow.DataType) bool { return columns.IsVariant(t) }
 
 // TypeName formats a type for people, in Delta's words: long, decimal(9,2), array<string>.
 func TypeName(t arrow.DataType) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/variant"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
 func TestFormats(t *testing.T) {
@@ -49,10 +50,17 @@ func TestVariant(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := appendVariant(nil, v.Metadata().Bytes(), v.Bytes()); string(got) != want || err != nil {
+	stored := func(value []byte) *array.Struct {
+		b := array.NewStructBuilder(memory.DefaultAllocator, deltaschema.Variant)
+		b.Append(true)
+		b.FieldBuilder(0).(*array.BinaryBuilder).Append(v.Metadata().Bytes())
+		b.FieldBuilder(1).(*array.BinaryBuilder).Append(value)
+		return b.NewStructArray()
+	}
+	if got, err := appendVariant(nil, stored(v.Bytes()), 0); string(got) != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if _, err := appendVariant(nil, v.Metadata().Bytes(), v.Bytes()[:3:3]); !errors.Is(err, fault.ErrData) {
+	if _, err := appendVariant(nil, stored(v.Bytes()[:3]), 0); !errors.Is(err, fault.ErrData) {
 		t.Errorf("a cut value gave %v", err)
 	}
 }

@@ -89,7 +89,7 @@ func appendJSON(dst []byte, a arrow.Array, i int) (_ []byte, err error) {
 	case *array.Struct:
 		t := a.DataType().(*arrow.StructType)
 		if deltaschema.IsVariant(t) {
-			return appendVariant(dst, a.Field(0).(*array.Binary).Value(i), a.Field(1).(*array.Binary).Value(i))
+			return appendVariant(dst, a, i)
 		}
 		dst = append(dst, '{')
 		for f := range a.NumField() {

@@ -1,73 +1,33 @@
 package render
 
 import (
-	"encoding/json"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/parquet/variant"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/columns"
 )
 
 // appendVariant formats a variant as its JSON value.
-func appendVariant(dst, metadata, value []byte) (out []byte, err error) {
-	// The library panics on some malformed values.
-	defer func() {
-		if p := recover(); p != nil {
-			out, err = dst, fault.Dataf("a variant value is malformed: %v", p)
-		}
-	}()
-	v, err := variant.New(metadata, value)
+func appendVariant(dst []byte, a *array.Struct, i int) ([]byte, error) {
+	v, err := columns.VariantAt(a, i)
 	if err != nil {
-		return dst, fault.Dataf("a variant value is malformed: %w", err)
+		return dst, fault.Dataf("a variant is malformed: %w", err)
 	}
-	out, err = appendVariantValue(dst, v)
-	if err != nil {
-		return dst, fault.Dataf("a variant value is malformed: %w", err)
-	}
-	return out, nil
+	return cast.AppendVariant(dst, v, appendVariantScalar), nil
 }
 
-func appendVariantValue(dst []byte, v variant.Value) (_ []byte, err error) {
-	switch value := v.Value().(type) {
-	case variant.ObjectValue:
-		dst = append(dst, '{')
-		for key, item := range value.Values() {
-			if dst, err = appendVariantValue(append(appendQuoted(separate(dst), key), ':'), item); err != nil {
-				return dst, err
-			}
-		}
-		return append(dst, '}'), nil
-	case variant.ArrayValue:
-		dst = append(dst, '[')
-		for item := range value.Values() {
-			if dst, err = appendVariantValue(separate(dst), item); err != nil {
-				return dst, err
-			}
-		}
-		return append(dst, ']'), nil
-	case string:
-		return appendQuoted(dst, value), nil
-	case float32:
-		return appendVariantFloat(dst, float64(value), 32), nil
-	case float64:
-		return appendVariantFloat(dst, value, 64), nil
-	case arrow.Date32:
-		return appendQuoted(dst, value.ToTime().Format(time.DateOnly)), nil
-	case arrow.Timestamp:
-		if t := v.Type(); t == variant.TimestampMicros || t == variant.TimestampMicrosNTZ {
-			text := appendTimestamp(nil, value.ToTime(arrow.Microsecond), t == variant.TimestampMicros)
-			return appendQuoted(dst, string(text)), nil
-		}
+// appendVariantScalar spells text and times as they are spelt in columns of their own.
+func appendVariantScalar(v cast.Value, dst []byte) []byte {
+	switch {
+	case v.Kind == cast.Text:
+		return appendQuoted(dst, string(v.Bytes))
+	case (v.Kind == cast.Float || v.Kind == cast.Float32) && !finite(v.Float):
+		return append(appendFloat(append(dst, '"'), v.Float, 64), '"')
+	case (v.Kind == cast.Timestamp || v.Kind == cast.LocalTimestamp) && v.Nanos == 0:
+		return append(appendTimestamp(append(dst, '"'), time.UnixMicro(v.Int), v.Kind == cast.Timestamp), '"')
 	}
-	text, err := json.Marshal(v)
-	return append(dst, text...), err
-}
-
-func appendVariantFloat(dst []byte, v float64, bits int) []byte {
-	if finite(v) {
-		return appendFloat(dst, v, bits)
-	}
-	return append(appendFloat(append(dst, '"'), v, bits), '"')
+	return v.AppendJSON(dst)
 }

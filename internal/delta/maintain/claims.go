@@ -39,7 +39,7 @@ func claimsOf(reader scan.Table, f txlog.File) (claims []*claim) {
 		for _, field := range fields {
 			path := append(slices.Clip(outer), field.Name)
 			physical := append(slices.Clip(outerPhysical), deltaschema.PhysicalName(field, mapped))
-			if inner, ok := field.Type.(*arrow.StructType); ok {
+			if inner, ok := field.Type.(*arrow.StructType); ok && !deltaschema.IsVariant(inner) {
 				walk(inner.Fields(), path, physical)
 				continue
 			}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/internal/batch/cast"
@@ -61,8 +60,10 @@ func (m mapping) conform(a arrow.Array, to arrow.DataType) (arrow.Array, error) 
 			return nil, mismatch(a, to)
 		}
 		stored := from.DataType().(*arrow.StructType)
-		if _, shredded := stored.FieldIdx("typed_value"); shredded && deltaschema.IsVariant(to) {
-			return unshred(from)
+		if deltaschema.IsVariant(to) && !deltaschema.IsVariant(stored) {
+			return cast.Unshred(from)
+		} else if deltaschema.IsVariant(to) {
+			return a, nil
 		}
 		find := m.finder(stored.Fields())
 		for _, f := range t.Fields() {
@@ -139,33 +140,4 @@ func widen(a *array.Float32) arrow.Array {
 		}
 	}
 	return b.NewArray()
-}
-
-// unshred puts the typed parts of a shredded variant back into its binary value.
-func unshred(a *array.Struct) (out arrow.Array, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("a variant is malformed: %v", p)
-		}
-	}()
-	t, err := extensions.NewVariantType(a.DataType())
-	if err != nil {
-		return nil, err
-	}
-	shredded := array.NewExtensionArrayWithStorage(t, a).(*extensions.VariantArray)
-	b := array.NewStructBuilder(memory.DefaultAllocator, deltaschema.Variant)
-	for i := range a.Len() {
-		if a.IsNull(i) {
-			b.AppendNull()
-			continue
-		}
-		v, err := shredded.Value(i)
-		if err != nil {
-			return nil, err
-		}
-		b.Append(true)
-		b.FieldBuilder(0).(*array.BinaryBuilder).Append(v.Metadata().Bytes())
-		b.FieldBuilder(1).(*array.BinaryBuilder).Append(v.Bytes())
-	}
-	return b.NewArray(), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/format/csvscan"
 )
 
@@ -174,6 +175,9 @@ func (b *tableBuilder) appendCell(out *cast.Builder, col *column, c cell) error 
 	}
 	isText := col.typ.ID() == arrow.STRING
 	v := b.value(c)
+	if deltaschema.IsVariant(col.typ) {
+		return b.appendToVariantType(out, col, c, v)
+	}
 	if c.fromCSV() && c.style == csvscan.Plain && col.commas.Load() {
 		c.style = csvscan.UnknownMark
 	}
@@ -203,6 +207,20 @@ func (b *tableBuilder) appendCell(out *cast.Builder, col *column, c cell) error 
 		return nil
 	}
 	return b.misfit(col, c, b.class(c, false))
+}
+
+// appendToVariantType serves a column of Delta's variant type. A field of CSV is JSON text, whatever the file's style.
+func (b *tableBuilder) appendToVariantType(out *cast.Builder, col *column, c cell, v cast.Value) error {
+	ok := true
+	if c.kind == csvEmpty {
+		v = cast.Value{}
+	} else if c.fromCSV() {
+		v, ok = cast.ReadJSON(v)
+	}
+	if ok && out.Append(v) {
+		return nil
+	}
+	return b.misfit(col, c, classText)
 }
 
 // asJSON formats a value for a json column. Text that holds an object or list is JSON already.
@@ -244,6 +262,8 @@ func (b *tableBuilder) misfit(col *column, c cell, of class) error {
 // noVariant says why a column takes no variant, or nothing if it does.
 func noVariant(c *column, mode Mode) string {
 	switch {
+	case deltaschema.IsVariant(c.typ):
+		return cast.VariantRule
 	case c.hint.Type != nil:
 		return "correct the value or the column's hint"
 	case c.required():

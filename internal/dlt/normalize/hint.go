@@ -8,6 +8,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
 var (
@@ -24,6 +25,8 @@ func ParseType(name string) (Hint, error) {
 	switch plain := strings.ToLower(strings.Join(strings.Fields(name), "")); plain {
 	case "json", "complex":
 		return Hint{Type: textType, JSON: true}, nil
+	case "variant":
+		return Hint{Type: deltaschema.Variant, JSON: true}, nil
 	case "time":
 		return Hint{Type: textType, Time: true}, nil
 	case "text", "string", "varchar":
@@ -65,7 +68,7 @@ func parseDecimalType(name, plain string) (Hint, error) {
 	args, closed := strings.CutSuffix(args, ")")
 	if base != "decimal" && base != "numeric" || !closed {
 		return Hint{}, fault.Configf("unknown type %q; use text, bigint, int, double, float, bool, timestamp, "+
-			"timestamp_ntz, date, time, binary, decimal, decimal(p,s), json or wei", name)
+			"timestamp_ntz, date, time, binary, decimal, decimal(p,s), json, variant or wei", name)
 	}
 	first, second, hasScale := strings.Cut(args, ",")
 	if !hasScale {

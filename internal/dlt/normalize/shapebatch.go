@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
@@ -165,6 +166,10 @@ func typedInput(name Name, all []typedColumn) arrow.Array {
 				return a
 			}
 		}
+		if inside && columns.IsVariant(c.values.DataType()) {
+			a, _ := textAtKey(c.values, rest)
+			return a
+		}
 		if !isStruct || !inside {
 			continue
 		}
@@ -250,7 +255,7 @@ func takeOut(all []typedColumn, name Name, meant func(typedColumn) bool) (left [
 	return left, first
 }
 
-// checkOutsideMaps refuses a name that leads into a map, whose entries would stay.
+// checkOutsideMaps refuses a name that leads into a map or a variant, whose entries would stay.
 func checkOutsideMaps(setting string, name Name, all []typedColumn) error {
 	var entersMap func(t arrow.DataType, path string) bool
 	entersMap = func(t arrow.DataType, path string) bool {
@@ -259,8 +264,10 @@ func checkOutsideMaps(setting string, name Name, all []typedColumn) error {
 			return true
 		case arrow.ListLikeType:
 			return entersMap(t.Elem(), path)
+		case arrow.ExtensionType:
+			return extensions.IsVariantExtensionName(t.ExtensionName())
 		case *arrow.StructType:
-			return slices.ContainsFunc(t.Fields(), func(f arrow.Field) bool {
+			return columns.IsVariant(t) || slices.ContainsFunc(t.Fields(), func(f arrow.Field) bool {
 				rest, inside := strings.CutPrefix(path, naming.Normalize(f.Name)+naming.Separator)
 				return inside && entersMap(f.Type, rest)
 			})
@@ -269,7 +276,7 @@ func checkOutsideMaps(setting string, name Name, all []typedColumn) error {
 	}
 	for _, c := range all {
 		if rest, inside := name.below(c.at); inside && entersMap(c.values.DataType(), rest) {
-			return fault.Configf("%s: %q lies in a map, of which no part can be taken out; exclude or mask the whole map, "+
+			return fault.Configf("%s: %q lies in a map or a variant, of which no part can be taken out; exclude or mask the whole of it, "+
 				"and give what you keep of it names of its own in add_columns", setting, name.Text)
 		}
 	}

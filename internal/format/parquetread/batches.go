@@ -202,9 +202,13 @@ func (r *read) openGroup(ctx context.Context, group int) (_ []columnReader, sour
 		if err != nil {
 			return nil, source, err
 		}
-		readers[i] = func(rows int) (arrow.Array, error) { return decode(reader, field, int64(rows)) }
+		parts := r.presentField(&r.fields[c])
+		readers[i] = func(rows int) (arrow.Array, error) { return decode(reader, parts, int64(rows)) }
 		if legacy {
 			readers[i] = r.rebasing(readers[i], &r.fields[c])
+		}
+		if len(r.variants) > 0 {
+			readers[i] = unshredding(readers[i], field.Type)
 		}
 	}
 	return readers, source, nil

@@ -31,6 +31,8 @@ type File struct {
 	int96 map[int]bool
 	// intervals marks the leaves that are turned into text.
 	intervals map[int]bool
+	// variants marks the leaves that are the metadata of a variant.
+	variants map[int]bool
 	// durations has the units of the leaves that are durations.
 	durations map[int]arrow.TimeUnit
 	calendar  calendar
@@ -52,6 +54,8 @@ func (f *File) readFooter() (err error) {
 		return err
 	}
 	arrowSchema := f.footer.KeyValueMetadata().FindValue(arrowSchemaKey)
+	sparkSchema := f.footer.KeyValueMetadata().FindValue(sparkSchemaKey)
+	f.findVariants()
 	f.calendar = calendarOf(f.footer.KeyValueMetadata())
 	if f.simplifyFooter() {
 		data, err := f.footer.Serialize(context.Background())
@@ -78,10 +82,14 @@ func (f *File) readFooter() (err error) {
 		return err
 	}
 	f.fields = decoder.Manifest.Fields
+	f.findSparkVariants(sparkSchema)
 	f.durations = findDurations(arrowSchema, f.fields)
 	fields := make([]arrow.Field, len(f.fields))
 	for i := range fields {
 		fields[i] = f.presentField(&f.fields[i])
+		if len(f.variants) > 0 {
+			fields[i].Type = f.withVariants(&f.fields[i], fields[i].Type)
+		}
 	}
 	f.schema = arrow.NewSchema(fields, nil)
 	return nil
@@ -143,7 +151,7 @@ func (f *File) decoder(source io.ReaderAt, buffer int64) (*pqarrow.FileReader, e
 }
 
 // Schema describes the top-level columns. Each field's metadata has its PARQUET:field_id, or -1.
-// INT96 columns are timestamps of microseconds in UTC, and intervals are text.
+// INT96 columns are timestamps of microseconds in UTC, intervals are text, and variants are whole.
 // Dates and timestamps are read in the proleptic Gregorian calendar, whichever Spark wrote.
 func (f *File) Schema() *arrow.Schema { return f.schema }
 

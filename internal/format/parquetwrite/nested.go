@@ -17,7 +17,8 @@ import (
 
 // encodeNested has pqarrow write a file of this one column, and lifts the chunks out of it.
 func encodeNested(field arrow.Field, parts []arrow.Array, codec Codec) (column, error) {
-	field.Nullable = true
+	var variants []bool
+	field.Nullable, field.Type = true, storedType(field.Type, &variants)
 	schema := arrow.NewSchema([]arrow.Field{field}, nil)
 	var file bytes.Buffer
 	w, err := pqarrow.NewFileWriter(schema, &file,
@@ -29,7 +30,7 @@ func encodeNested(field arrow.Field, parts []arrow.Array, codec Codec) (column, 
 	var out column
 	for _, part := range parts {
 		part = compact(part)
-		if err := w.WriteBuffered(array.NewRecordBatch(schema, []arrow.Array{part}, int64(part.Len()))); err != nil {
+		if err := w.WriteBuffered(array.NewRecordBatch(schema, []arrow.Array{columns.Retype(part, field.Type)}, int64(part.Len()))); err != nil {
 			return column{}, err
 		}
 		for i, s := range structStats([]string{field.Name}, part) {
@@ -51,6 +52,7 @@ func encodeNested(field arrow.Field, parts []arrow.Array, codec Codec) (column, 
 		return column{}, err
 	}
 	out.schema = footer.Schema[1:]
+	annotateVariants(out.schema, variants)
 	for _, leaf := range footer.RowGroups[0].Columns {
 		c := chunk{meta: leaf.MetaData, hasDictionary: leaf.MetaData.DictionaryPageOffset > 0}
 		start := c.meta.DataPageOffset
@@ -78,10 +80,10 @@ func compact(a arrow.Array) arrow.Array {
 	return columns.Take(a, rows)
 }
 
-// structStats follows Delta, for which a list or a map is a leaf without bounds.
+// structStats follows Delta, for which a list, a map or a variant is a leaf without bounds.
 func structStats(path []string, a arrow.Array) []leafStats {
 	s, isStruct := a.(*array.Struct)
-	if !isStruct {
+	if !isStruct || columns.IsVariant(a.DataType()) {
 		leaf := leafStats{path: path, typ: a.DataType()}
 		leaf.observe(a)
 		return []leafStats{leaf}

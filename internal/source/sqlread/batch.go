@@ -10,6 +10,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/dlt/normalize"
 )
 
@@ -68,6 +69,11 @@ func (b *batcher) add(i int, v cast.Value) error {
 			v.Kind = cast.Binary
 		case c.json && c.typ.ID() == arrow.STRING && jsonscan.Valid(v.Bytes):
 			v.Kind = cast.JSON
+		case deltaschema.IsVariant(c.typ):
+			var ok bool
+			if v, ok = cast.ReadJSON(v); !ok {
+				return misfit(c, v.String(), "text")
+			}
 		}
 	}
 	if inCalendar(v) && b.builders[i].Append(v) {

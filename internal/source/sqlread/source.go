@@ -13,6 +13,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/dlt/normalize"
@@ -237,6 +238,10 @@ func choose(run *extract.Request, t Table, columns []*column) ([]*column, error)
 			if hint := run.Hints.Columns[name]; hint.Type != nil && !shaping.Computes(shaped) {
 				c.typ, c.hinted = hint.Type, true
 			}
+		}
+		// Text becomes a variant after shaping, which can take keys out of JSON.
+		if c.natural == textType && deltaschema.IsVariant(c.typ) {
+			c.typ = textType
 		}
 	}
 	return columns, run.Settings.Err()

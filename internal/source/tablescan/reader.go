@@ -13,7 +13,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/fault"
-	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/delta/query"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -58,11 +57,6 @@ func sameColumn(a, b string) bool {
 
 // Send hands the batches to the load, or else their schema alone.
 func (r *Reader) Send(ctx context.Context, n *normalize.Normalizer, schema *arrow.Schema, batches query.Batches) error {
-	for _, f := range r.Plan.Schema.Fields() {
-		if holdsVariant(f) {
-			r.run.Warn(fmt.Sprintf("silt writes no variants, so those in the column %q are kept as structs of their binary metadata and value", f.Name))
-		}
-	}
 	page, sent := cmp.Or(r.settings.pageSize, math.MaxInt32), false
 	for b, err := range batches {
 		if err != nil {
@@ -79,11 +73,6 @@ func (r *Reader) Send(ctx context.Context, n *normalize.Normalizer, schema *arro
 		return nil
 	}
 	return n.AddSchema(ctx, r.name, schema)
-}
-
-func holdsVariant(f arrow.Field) bool {
-	nested, ok := f.Type.(arrow.NestedType)
-	return ok && (deltaschema.IsVariant(f.Type) || slices.ContainsFunc(nested.Fields(), holdsVariant))
 }
 
 // Explain says what to set when a store refused the read of a table.

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
@@ -143,6 +144,9 @@ func commonNumber(a, b arrow.DataType, unbounded bool) arrow.DataType {
 
 // conversionFor returns nil where there is no such cast.
 func conversionFor(from, to arrow.DataType) conversion {
+	if deltaschema.IsVariant(from) && classOf(to) == textClass {
+		return variantText
+	}
 	source, target := classOf(from), classOf(to)
 	switch {
 	case source == otherClass || target == otherClass:
@@ -174,6 +178,14 @@ func conversionFor(from, to arrow.DataType) conversion {
 		}
 	}
 	return nil
+}
+
+// variantText is a string's own text, and the JSON of any other value.
+func variantText(_ *frame, v value) value {
+	if held := cast.ValueAt(v.nested, int(v.i)); held.Kind != cast.Null {
+		return value{s: string(held.AppendText(nil))}
+	}
+	return null
 }
 
 func betweenTimes(source, target class) conversion {
