@@ -17,11 +17,12 @@ DUCKDB = ("duckdb==1.5.5", "duckdb-extension-delta==1.5.5")
 
 
 @functools.cache
-def _process(pins: tuple[str, ...]) -> ProcessPoolExecutor:
+def process_with(pins: tuple[str, ...]) -> ProcessPoolExecutor:
+    """A process in which these packages take the place of the usual ones."""
     from servers import install
 
     folder = CACHE / pins[0].replace("==", "-")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps", "--no-compile"]
     install(folder, [*pip, "--target", folder, *pins])
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prefer, (str(folder),))
 
@@ -32,7 +33,7 @@ def _prefer(folder: str) -> None:
 
 def append_with_lock(table: str, rows: pa.Table, storage_options: dict[str, str] | None) -> bool:
     """Appends as delta-rs did with the DynamoDB provider. It is False if delta-rs gave up the commit."""
-    return _process(DELTALAKE).submit(append, table, rows, storage_options).result()
+    return process_with(DELTALAKE).submit(append, table, rows, storage_options).result()
 
 
 def append(table: str, rows: pa.Table, storage_options: dict[str, str] | None) -> bool:
@@ -47,9 +48,9 @@ def append(table: str, rows: pa.Table, storage_options: dict[str, str] | None) -
     return True
 
 
-def delta_scan(path: str, where: str) -> pa.Table:
+def delta_scan(path: str, where: str, columns: str = "*") -> pa.Table:
     """Reads with DuckDB's own Delta reader, which is loaded from its wheel and never downloaded."""
-    return _process(DUCKDB).submit(_delta_scan, path, where).result()
+    return process_with(DUCKDB).submit(_delta_scan, path, where, columns).result()
 
 
 @functools.cache
@@ -62,5 +63,5 @@ def _duck() -> Any:
     return connection.execute(f"LOAD '{extension}'; SET TimeZone = 'UTC'")
 
 
-def _delta_scan(path: str, where: str) -> pa.Table:
-    return _duck().execute(f"SELECT * FROM delta_scan(?) WHERE {where}", [path]).to_arrow_table()
+def _delta_scan(path: str, where: str, columns: str) -> pa.Table:
+    return _duck().execute(f"SELECT {columns} FROM delta_scan(?) WHERE {where}", [path]).to_arrow_table()
