@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/ahead"
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/retry"
+	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/storage"
 )
@@ -70,7 +74,7 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (*Snap
 			if err := l.confirm(ctx, next, listed); err != nil {
 				return nil, err
 			}
-			l.maintain(ctx, next)
+			l.maintain(ctx, next, base.version >= 0 && tx.Metadata != nil && !samePartitions(base.metadata, next.metadata))
 			return next, nil
 		}
 		if err := retry.Backoff(ctx, race); err != nil {
@@ -237,10 +241,17 @@ func (l *Log) owner(ctx context.Context, version int64, listFirst bool) (id stri
 	return id, exists, err
 }
 
+func samePartitions(a, b Metadata) bool {
+	return slices.EqualFunc(a.PartitionColumns, b.PartitionColumns, func(x, y string) bool {
+		return x == y && arrow.TypeEqual(a.Schema.Field(columns.Index(a.Schema, x)).Type, b.Schema.Field(columns.Index(b.Schema, y)).Type)
+	})
+}
+
 // maintain writes a checkpoint and cleans the log if they are due. Nobody else holds s yet.
-func (l *Log) maintain(ctx context.Context, s *Snapshot) {
+// One is due after a change of partitions, since DuckDB parses the values of all files in the commits since the last.
+func (l *Log) maintain(ctx context.Context, s *Snapshot, repartitioned bool) {
 	interval := max(1, property.Int(s.metadata.Configuration, property.CheckpointInterval, defaultCheckpointInterval))
-	if s.version == 0 || s.version%interval != 0 && s.version != s.purged {
+	if s.version == 0 || s.version%interval != 0 && s.version != s.purged && !repartitioned {
 		return
 	}
 	c, err := l.writeCheckpoint(ctx, s)
