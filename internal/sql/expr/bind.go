@@ -21,6 +21,8 @@ const maxCost = 1 << 20
 type node struct {
 	typ  arrow.DataType
 	eval func(*frame) value
+	// vector, if set, is eval for a whole batch.
+	vector vectorFunc
 	// inputs index the columns that it reads.
 	inputs []int
 	cost   int
@@ -164,7 +166,7 @@ func (b *binder) column(name string) *node {
 	if input < 0 {
 		input, b.inputs = len(b.inputs), append(b.inputs, field)
 	}
-	return &node{typ: field.Type, inputs: []int{input}, cost: 1, path: []string{field.Name},
+	return &node{typ: field.Type, inputs: []int{input}, cost: 1, path: []string{field.Name}, vector: columnVector(field.Type, input),
 		eval: func(f *frame) value { return valueAt(f.inputs[input], f.row) }}
 }
 

@@ -34,6 +34,9 @@ func (b *binder) cast(n *node, to arrow.DataType, lenient bool) *node {
 		return b.unary(to, n, func(_ *frame, v value) value { return convert(&frame{}, v) })
 	}
 	out := b.unary(to, n, convert)
+	if classOf(n.typ) == integerClass && classOf(to) == integerClass && bitsOf(n.typ) < bitsOf(to) {
+		out.vector = n.vector
+	}
 	if isNumeric(n.typ) && isNumeric(to) && classOf(n.typ) != floatClass || isTemporal(n.typ) && isTemporal(to) ||
 		classOf(n.typ) == floatClass && classOf(to) == floatClass {
 		out.estimate = monotonic(n, convert)

@@ -123,6 +123,15 @@ func (b *Bound) Matches(batch arrow.RecordBatch) ([]int32, error) {
 		return nil, err
 	}
 	var rows []int32
+	if b.root.vector != nil && batch.NumRows() > 0 {
+		truth := b.root.vector(f.inputs, int(batch.NumRows()))
+		for row, x := range truth.values {
+			if x != 0 && !truth.isNull(row) {
+				rows = append(rows, int32(row))
+			}
+		}
+		return rows, nil
+	}
 	for count := int(batch.NumRows()); f.row < count; f.row++ {
 		if b.root.eval(f).isTrue() {
 			rows = append(rows, int32(f.row))

@@ -76,6 +76,7 @@ func (b *binder) compare(r relation, left, right *node) *node {
 		}
 		return boolean(r.holds(compare(x, y)))
 	}, left, right)
+	n.vector = compareVector(r, left, right)
 	n.estimate = func(s *survey) extent { return compareExtents(r, s.extent(left), s.extent(right), compare) }
 	return n
 }
@@ -97,6 +98,7 @@ func (b *binder) connect(decisive bool, args ...*node) *node {
 		}
 		return result
 	}, operands...)
+	n.vector = connectVector(decisive, operands)
 	n.estimate = func(s *survey) extent {
 		anyDecides, allYield, noNull := false, true, true
 		for _, operand := range operands {
@@ -117,6 +119,7 @@ func (b *binder) connect(decisive bool, args ...*node) *node {
 func (b *binder) not(operand *node) *node {
 	operand = b.coerce(operand, boolType)
 	n := b.unary(boolType, operand, func(_ *frame, v value) value { return boolean(v.i == 0) })
+	n.vector = mapVector(operand, func(x int64) int64 { return 1 - x })
 	n.estimate = func(s *survey) extent {
 		e := s.extent(operand)
 		return truthExtent(e.mayBe(false), e.mayBe(true)).nullOnlyWith(e.noNull)
@@ -154,6 +157,7 @@ func (b *binder) in(args []*node) *node {
 		_, found := slices.BinarySearchFunc(sorted, v, compare)
 		return boolean(found)
 	})
+	n.vector = inVector(subject, sorted)
 	n.estimate = func(s *survey) extent {
 		e, first := s.extent(subject), 0
 		if !e.lo.null {

@@ -156,7 +156,11 @@ func (b *binder) arithmetic(op byte, x, y *node) *node {
 	case op == '/':
 		t = doubleType
 	case classOf(t) == integerClass:
-		return b.strict(t, integerOperation(op, t), x, y)
+		n := b.strict(t, integerOperation(op, t), x, y)
+		if op == '%' {
+			n.vector = remainderVector(x, y)
+		}
+		return n
 	}
 	return b.strict(t, func(_ *frame, x, y, _ value) value {
 		switch {
