@@ -18,6 +18,7 @@ import (
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/rejects"
+	"github.com/silt/silt/storage"
 )
 
 // runningLoadGrace is how long a purge lets running loads commit the files that it would otherwise take from them.
@@ -45,6 +46,12 @@ func Purge(ctx context.Context, target Target, emptyRejects, dryRun bool) (resul
 	e, err := openEditor(ctx, target, dryRun)
 	if err != nil {
 		return result, err
+	}
+	if owner, err := e.ownerOfRejects(ctx); err != nil {
+		return result, err
+	} else if owner != "" {
+		target.Table = owner
+		return Purge(ctx, target, emptyRejects, dryRun)
 	}
 	r, err := e.purgeRecord(ctx, journal.Purge{Rejects: emptyRejects})
 	if err != nil {
@@ -82,6 +89,32 @@ func Purge(ctx context.Context, target Target, emptyRejects, dryRun bool) (resul
 		return result, fmt.Errorf("the purge of %s is not complete, and must be run again: %w", e.Table, err)
 	}
 	return result, nil
+}
+
+// ownerOfRejects returns, for a table of rejects, the table whose load records have its statistics, or "" if there is none.
+func (e *editor) ownerOfRejects(ctx context.Context) (string, error) {
+	if e.Table == "" || !rejects.IsTable(e.Root.Snap.Metadata().Schema) {
+		return "", nil
+	}
+	folders, err := e.Dataset.Folders(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	for _, name := range folders {
+		other := journal.Journal{Store: storage.Sub(e.Dataset, name)}
+		head, err := other.Head(ctx, 0)
+		if err != nil {
+			return "", err
+		}
+		state, err := other.StateSince(ctx, head.Done)
+		if err != nil {
+			return "", err
+		}
+		if state.Rejects == e.Table && name != e.Table {
+			return name, nil
+		}
+	}
+	return "", nil
 }
 
 func tableIn(r Result, name string) TableResult {

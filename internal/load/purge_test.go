@@ -128,7 +128,7 @@ func TestAPurgeLeavesNoTrace(t *testing.T) {
 		}
 		l.Same("the bucket without Force", l.Objects(""), before)
 
-		r := purge(l, "t__items", destination.Rejects())
+		r := purge(l, []string{"t", "t__items", "t_rejects"}[i%3], destination.Rejects())
 		l.Same("the objects that hold the value", holders(l, "SECRET"), nil)
 		l.Same("the user's own file", holders(l, "mine"), []string{"d/t/notes.txt"})
 		l.Want("t", "id,note", "1,new 2,- 4,-")
