@@ -96,7 +96,8 @@ def test_other_engines_read_what_silt_writes(silt):
 def test_silt_merges_into_a_table_with_the_defaults_of_spark_4(silt):
     table = f"delta.`{silt.path('t')}`"
     spark4.sql(
-        f"CREATE TABLE {table} (id BIGINT, v VARIANT, s STRUCT<w: VARIANT>, l ARRAY<VARIANT>, m MAP<STRING, VARIANT>) USING delta",
+        f"""CREATE TABLE {table} (id BIGINT, v VARIANT, s STRUCT<w: VARIANT>, l ARRAY<VARIANT>, m MAP<STRING, VARIANT>)
+            USING delta""",
         f"""INSERT INTO {table} SELECT id, v, named_struct('w', v), array(v, parse_json('[1]')), map('k', v)
             FROM (SELECT id, parse_json(format_string('{{"n":%d,"o":{{"p":[1.5]}}}}', id)) v FROM range(0, 4, 1, 1))""",
     )
@@ -115,11 +116,14 @@ def test_shredded_files_are_merged_compacted_and_copied(silt):
     path = silt.path("t")
     table = f"delta.`{path}`"
     document = """CASE WHEN id = 5 THEN NULL WHEN id = 7 THEN parse_json('{"n":"text"}')
-        ELSE parse_json(format_string('{"rare%d":{"z":1,"y":{"x":[2]}},"n":%d,"price":%d.25,"tags":["a",null],"o":{"p":true}}', id, id, id))
-        END"""
+        ELSE parse_json(format_string('{"rare%d":{"z":1,"y":{"x":[2]}},"n":%d,"price":%d.25,"tags":["a",null],"o":{"p":true}}',
+        id, id, id)) END"""
     spark4.sql(
         f"""CREATE TABLE {table} (id BIGINT, v VARIANT) USING delta TBLPROPERTIES ('delta.enableVariantShredding' = 'true',
-            'delta.columnMapping.mode' = 'name', 'delta.checkpointInterval' = '1')""",
+            'delta.columnMapping.mode' = 'name', 'delta.enableDeletionVectors' = 'true', 'delta.checkpointInterval' = '1',
+            'delta.checkpoint.writeStatsAsJson' = 'false', 'delta.checkpoint.writeStatsAsStruct' = 'true')""",
+        "SET spark.databricks.delta.variantShredding.collectVariantDataSkippingStats = true",
+        "SET spark.databricks.delta.variantShredding.parseFooterForStats = true",
         f"INSERT INTO {table} SELECT id, {document} FROM range(0, 80, 1, 2)",
     )
     assert all("typed_value" in str(pq.ParquetFile(f).schema) for f in live_files(path))
@@ -137,14 +141,19 @@ def test_shredded_files_are_merged_compacted_and_copied(silt):
     assert "nothing to change" in done.stdout
 
     silt.load("t", [{"id": 3, "v": {"n": "new"}}], "-w", "merge", "-k", "id")
+    # Spark's bounds of a variant are left out of what silt logs, not garbled.
+    assert ":{}" not in (Path(path) / f"_delta_log/{2:020}.json").read_text().split('"stats"')[-1]
+    want[3] = [{"n": "new"}]
+    assert by_spark(f"{table} WHERE id >= 0", "v") == want
     silt("compact", "t")
     silt("verify", "t")
-    assert by_spark(table, "v") == want | {3: [{"n": "new"}]}
+    assert by_spark(table, "v") == want
 
 
 def test_parquet_files_keep_their_variants(silt):
     folder = silt.folder / "files"
-    typed = "to_variant_object(named_struct('at', timestamp'2024-05-17 09:30:00.5', 'day', date'2024-05-17', 'raw', x'00ff', 'n', id))"
+    typed = """to_variant_object(named_struct(
+        'at', timestamp'2024-05-17 09:30:00.5', 'day', date'2024-05-17', 'raw', x'00ff', 'n', id))"""
     spark4.sql(
         f"INSERT OVERWRITE DIRECTORY '{folder}' USING parquet SELECT id, {typed} v, array({typed}) l FROM range(0, 20, 1, 1)"
     )

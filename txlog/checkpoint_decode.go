@@ -128,7 +128,7 @@ func mapAt(a arrow.Array, i int) map[string]*string {
 // appendJSON serialises a value of a checkpoint as a commit would. What JSON cannot hold is null,
 // and null fields are left out, which for a statistic means unknown.
 func appendJSON(dst []byte, a arrow.Array, i int) []byte {
-	if !present(a, i) {
+	if !present(a, i) || columns.IsVariant(a.DataType()) {
 		return append(dst, "null"...)
 	}
 	switch a := a.(type) {

@@ -1,13 +1,18 @@
 package load_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/silt/silt/destination"
 	"github.com/silt/silt/internal/batch/deltaschema"
@@ -123,6 +128,7 @@ func TestWhatAVariantCannotBeOrHold(t *testing.T) {
 	l := laketest.New(t)
 	l.Refuse(pipeline.ErrSchema, "key twice", `{"id":1,"v":{"a":1,"a":2}}`, asVariant)
 	l.Refuse(pipeline.ErrSchema, "variant", `{"id":1,"v":1}`, asVariant, pipeline.PartitionBy("v"))
+	l.Refuse(pipeline.ErrConfig, "variant", `{"id":1,"v":1}`, asVariant, pipeline.ClusterBy("v"))
 	l.Load(`{"id":1,"v":[1e999]} {"id":2,"v":[2]}`, asVariant, pipeline.RejectBadRows())
 	wantVariants(l, l.Table("t"), "[2]")
 	l.Want("t_rejects", "position", "1")
@@ -139,8 +145,8 @@ func TestAnExportOfVariants(t *testing.T) {
 	l.Load(`{"id":1,"v":{"b":2,"a":1}} {"id":2,"v":["x"]}`, export(asVariant)...)
 	wantExported(l, "id,change_type", "1,read 2,update 3,delete")
 	wantVariants(l, exportTable(l), `{"a":1,"b":2} ["x"] 3`)
-	if schema := schemaFile(l); !strings.Contains(schema, `"variant"`) {
-		t.Errorf("the schema file is %s", schema)
+	if text := schemaFile(l); !strings.Contains(text, `"variant"`) {
+		t.Errorf("the schema file is %s", text)
 	}
 }
 
@@ -152,6 +158,25 @@ func TestVariantsAreChangedInPlace(t *testing.T) {
 		l.Must(laketest.ErrorOf(table.Delete(t.Context(), destination.Where("CAST(v AS STRING) = 'x'"))))
 		l.Must(laketest.ErrorOf(table.Update(t.Context(), map[string]string{"v": `'{"b":null}'`}, destination.Where("id = 4"))))
 		wantVariants(l, table, `{"a":[1]} "3" {"b":null}`)
+		l.Must(laketest.ErrorOf(table.Alter(t.Context(), destination.ChangeType("v", "string"))))
+		l.Want("t", "v", `{"a":[1]} "3" {"b":null}`)
+		l.Must(laketest.ErrorOf(table.Alter(t.Context(), destination.ChangeType("v", "variant"), destination.RenameColumn("id", "key"))))
+		wantVariants(l, table, `{"a":[1]} "3" {"b":null}`)
 		l.WantSound("t")
+	}
+}
+
+func TestTheAnnotationOfVariantsCanBeLeftOut(t *testing.T) {
+	for _, annotated := range []bool{true, false} {
+		l := laketest.New(t, laketest.Properties(fmt.Sprintf(`{"silt.annotateVariants": %t}`, annotated)))
+		l.Load(`{"v":[1]}`, asVariant)
+		wantVariants(l, l.Table("t"), "[1]")
+		stored, err := storage.ReadAll(t.Context(), l.Bucket, "d/t/"+l.LiveFiles("t")[0].Name())
+		l.Must(err)
+		f, err := file.NewParquetReader(bytes.NewReader(stored))
+		l.Must(err)
+		if _, got := f.MetaData().Schema.Root().Field(0).LogicalType().(schema.VariantLogicalType); got != annotated {
+			t.Errorf("the schema is %s", f.MetaData().Schema)
+		}
 	}
 }

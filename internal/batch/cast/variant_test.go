@@ -209,3 +209,22 @@ func FuzzDamagedVariants(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkVariants(b *testing.B) {
+	const item = `{"sku":"s12","q":2,"price":9.99}`
+	text := columns.Text(`{"name":"customer 17","address":{"city":"c17","zip":9017},"items":[`+item+","+item+","+item+`]}`, 1000)
+	a, _ := Array(text, deltaschema.Variant)
+	b.Run("encode", func(b *testing.B) {
+		for b.Loop() {
+			_, _ = Array(text, deltaschema.Variant)
+		}
+	})
+	b.Run("key", func(b *testing.B) {
+		var key []byte
+		for b.Loop() {
+			for i := range a.Len() {
+				key = columns.AppendKey(key[:0], a, i)
+			}
+		}
+	})
+}

@@ -18,6 +18,8 @@ const (
 	ParentTable = "silt.parentTable"
 	// ClusterBy holds cluster_by as a JSON list, for later compactions.
 	ClusterBy = "silt.clusterBy"
+	// AnnotateVariants is turned off for Spark 4.0, which cannot open a file that has Parquet's annotation of a variant.
+	AnnotateVariants = "silt.annotateVariants"
 )
 
 // Names of table properties.
@@ -153,7 +155,7 @@ var (
 		AppendOnly: boolean, ChangeDataFeed: boolean, DeletionVectors: boolean, RowTracking: boolean,
 		RowTrackingSuspended: boolean, TypeWidening: boolean, InCommitTimestamps: boolean, StatsAsJSON: boolean,
 		StatsAsStruct: boolean, LogCleanup: boolean, IcebergCompatV1: boolean, IcebergCompatV2: boolean,
-		IcebergCompatV3: boolean, VariantShredding: boolean,
+		IcebergCompatV3: boolean, VariantShredding: boolean, AnnotateVariants: boolean,
 		LogRetention: interval, DeletedFileRetention: interval, TransactionRetention: interval,
 		ColumnMapping: oneOf("none", "name", "id"), CheckpointPolicy: oneOf("classic", "v2"),
 		CheckpointInterval: between(1, math.MaxInt32), IndexedColumns: between(-1, math.MaxInt32),

@@ -132,6 +132,7 @@ func (o *output) startFile(s *sink, schema *arrow.Schema) error {
 	}
 	buffered := bufio.NewWriterSize(upload, 16<<10)
 	s.open = &openFile{parquetwrite.NewFile(buffered), name, schema, upload, buffered}
+	s.open.PlainVariants = o.opts.PlainVariants
 	return nil
 }
 

@@ -38,6 +38,8 @@ type Options struct {
 	FileSize    int64
 	Buffers     *Buffers
 	Codec       parquetwrite.Codec
+	// PlainVariants is that of parquetwrite.File.
+	PlainVariants bool
 	// Indexed chooses the leaves that get statistics. With nil, none does.
 	Indexed func(position int, path []string) bool
 }

@@ -57,6 +57,7 @@ func newFiles(ctx context.Context, m txlog.Metadata, extra []arrow.Field, opts s
 	if strings.EqualFold(m.Configuration[property.Codec], "zstd") {
 		opts.Codec = parquetwrite.Zstd
 	}
+	opts.PlainVariants = property.Off(m.Configuration, property.AnnotateVariants)
 	for _, name := range m.PartitionColumns {
 		if i := columns.Index(m.Schema, name); i >= 0 {
 			name = f.physical.Field(i).Name

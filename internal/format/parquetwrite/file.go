@@ -17,6 +17,9 @@ const magic = "PAR1"
 
 // File splices row groups of one schema into a Parquet file.
 type File struct {
+	// PlainVariants leaves out the annotation of variants.
+	PlainVariants bool
+
 	w      io.Writer
 	size   int64
 	footer footer
@@ -79,6 +82,11 @@ func (f *File) start(g *RowGroup) error {
 		f.footer.Schema = append(f.footer.Schema, col.schema...)
 		order := []format.ColumnOrder{{Value: &format.TypeDefinedOrder{}}}
 		f.footer.ColumnOrders = append(f.footer.ColumnOrders, slices.Repeat(order, len(col.chunks))...)
+	}
+	for i, e := range f.footer.Schema {
+		if _, isVariant := e.LogicalType.Value.(*format.VariantType); isVariant && f.PlainVariants {
+			f.footer.Schema[i].LogicalType.Value = nil
+		}
 	}
 	return f.write([]byte(magic))
 }

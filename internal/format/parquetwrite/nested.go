@@ -30,7 +30,8 @@ func encodeNested(field arrow.Field, parts []arrow.Array, codec Codec) (column, 
 	var out column
 	for _, part := range parts {
 		part = compact(part)
-		if err := w.WriteBuffered(array.NewRecordBatch(schema, []arrow.Array{columns.Retype(part, field.Type)}, int64(part.Len()))); err != nil {
+		stored := array.MakeFromData(storedData(part.Data(), field.Type))
+		if err := w.WriteBuffered(array.NewRecordBatch(schema, []arrow.Array{stored}, int64(part.Len()))); err != nil {
 			return column{}, err
 		}
 		for i, s := range structStats([]string{field.Name}, part) {

@@ -1,16 +1,20 @@
 package parquetwrite
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/silt/silt/internal/batch/deltaschema"
 )
 
 // storedVariant has the required parts that Parquet prescribes for a variant that is not shredded.
+// Spark 4.0's reader of rows goes by their order.
 var storedVariant = arrow.StructOf(
-	arrow.Field{Name: "metadata", Type: arrow.BinaryTypes.Binary},
 	arrow.Field{Name: "value", Type: arrow.BinaryTypes.Binary},
+	arrow.Field{Name: "metadata", Type: arrow.BinaryTypes.Binary},
 )
 
 // storedType returns t with storedVariant for each variant, and appends for each leaf whether a variant starts with it.
@@ -31,6 +35,22 @@ func storedType(t arrow.DataType, starts *[]bool) arrow.DataType {
 		return deltaschema.WithChildren(t, children)
 	}
 	return t
+}
+
+// storedData views d as the type t, which storedType returned.
+func storedData(d arrow.ArrayData, t arrow.DataType) arrow.ArrayData {
+	nested, ok := t.(arrow.NestedType)
+	if !ok {
+		return d
+	}
+	children := slices.Clone(d.Children())
+	if t == arrow.DataType(storedVariant) {
+		slices.Reverse(children)
+	}
+	for i, f := range nested.Fields() {
+		children[i] = storedData(children[i], f.Type)
+	}
+	return array.NewData(t, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
 }
 
 // annotateVariants marks the group before each leaf that starts a variant.

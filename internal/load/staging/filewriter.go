@@ -122,8 +122,10 @@ func (w *FileWriter) CheckColumns() error {
 		return err
 	}
 	for _, name := range w.ClusterBy {
-		if _, _, found := columns.FindPath(w.Shaper.Layout().Schema, name); !found {
+		if _, t, found := columns.FindPath(w.Shaper.Layout().Schema, name); !found {
 			return fault.Configf("cluster_by: neither the table nor the load has a column %q", name)
+		} else if columns.IsVariant(t) {
+			return fault.Configf("cluster_by: %s is a variant, which has no order; name another column", name)
 		}
 	}
 	return nil
