@@ -44,7 +44,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run(["go", "build", "-o", folder / "silt", "./cmd/silt"], cwd=ROOT, check=True)
-        write_deltalake(folder / "source", duckdb.execute(ROWS).to_arrow_table())
+        write_deltalake(folder / "source", pa.table(duckdb.sql(ROWS)))
         size = sum(f["size_bytes"] for f in files_of(folder / "source"))
         print("| Table / target size | Files read, silt | delta-rs, with as many files |\n|---|---|---|")
         for files in args.files:
