@@ -143,7 +143,10 @@ class Cases:
         condition = "user_id % 100 = 7"
         plain = self.table(f"table-{rows}", self.flat(rows, "parquet"))
         own = self.table(f"table-{rows}-vectors", self.flat(rows, "parquet"), VECTORS) if vectors else plain
-        return [self.silt("delete", "t", "--where", condition, start=own), self.peer("delta-rs", "delete", condition, start=plain)]
+        return [
+            self.silt("delete", "t", "--where", condition, start=own),
+            self.peer("delta-rs", "delete", condition, start=plain),
+        ]
 
     def big_merge(self, rows: int) -> list[Contender]:
         table = self.table(f"keys-{rows}", self.inputs.file(f"keys-{rows}.parquet", data.string_keys(rows)))

@@ -1,11 +1,16 @@
 package load_test
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/silt/silt/destination"
 	"github.com/silt/silt/internal/batch/deltaschema"
@@ -89,14 +94,20 @@ func TestAlterReachesIntoStructs(t *testing.T) {
 		alter(l, "t", destination.ChangeType("s.a", "int"))
 		wantColumns(l, "t", "s:struct<a:integer,c:long,l:array<struct<x:long>>,d:date>")
 		l.Same("the rows", laketest.Project(l.Rows("t"), "s"), []string{"map[a:1 c:2 d:- l:[map[x:3]]]"})
-		if _, err := l.Try(`{"s":{"b":5}}`); err == nil && l.Rows("t")[1]["s__v_text"] == nil {
-			t.Fatalf("a field with the old name was lost: %v", l.Rows("t"))
-		}
+		schema := arrow.NewSchema([]arrow.Field{{Name: "s", Type: arrow.StructOf(arrow.Field{Name: "b", Type: arrow.PrimitiveTypes.Int64})}}, nil)
+		old, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"s":{"b":5}}]`))
+		l.Must(err)
+		refused(l, pipeline.ErrSchema, "renamed to c", func() error {
+			w, err := l.Table("t").NewWriter(t.Context())
+			l.Must(err)
+			defer func() { l.Must(w.Close()) }()
+			return errors.Join(w.Write(t.Context(), old), laketest.ErrorOf(w.Commit(t.Context())))
+		})
 	}
 }
 
 func TestAnAlterThatIsRefusedChangesNothing(t *testing.T) {
-	l := laketest.New(t, laketest.Properties(`{"delta.constraints.known":"id is not null"}`))
+	l := laketest.New(t, laketest.Properties(`{"delta.constraints.known":"n is not null"}`))
 	l.Load(`{"id":"01","n":9,"seq":"9","at":"2024-01-01T10:00:00Z","v":"","w":2.5} {"id":"1","n":10,"seq":"10","at":"2024-01-01T10:00:00Z","v":"abc"}`,
 		append(laketest.Upsert("id"), pipeline.Setting("incremental_key", "seq"), pipeline.PartitionBy("day(at)"))...)
 	for words, change := range map[string]destination.Option{
@@ -105,22 +116,16 @@ func TestAnAlterThatIsRefusedChangesNothing(t *testing.T) {
 		"merged by that key": destination.DropColumn("id"), "a cursor is on": destination.DropColumn("seq"),
 		"another order": destination.ChangeType("seq", "long"), "partitioned by day(at)": destination.RenameColumn("at", "ts"),
 		"holds the partition": destination.DropColumn("at_day"), "loads fill": destination.RenameColumn("_dlt_id", "x"),
-		"--drop-constraint": destination.RenameColumn("id", "key"), "spelling": destination.SetProperty("delta.enableChangeFeed", "true"),
+		"--drop-constraint": destination.RenameColumn("n", "m"), "spelling": destination.SetProperty("delta.enableChangeFeed", "true"),
 		"true or false": destination.SetProperty("delta.appendOnly", "yes"), "no property": destination.UnsetProperty("x"),
 		"cannot be changed": destination.SetProperty("silt.parentTable", "x"), "no constraint": destination.DropConstraint("x"),
-		"lowered": destination.SetProperty("delta.minWriterVersion", "1"), "no column": destination.ClusterBy("nope"),
+		"no struct n": destination.AddColumn("n.x", "long"), "lowered": destination.SetProperty("delta.minWriterVersion", "1"), "no column": destination.ClusterBy("nope"),
 	} {
-		if words == "merged by that key" {
-			refused(l, pipeline.ErrConfig, words, func() error {
-				return laketest.ErrorOf(l.Table("t").Alter(t.Context(), change, destination.DropConstraint("known")))
-			})
-			continue
-		}
 		refused(l, pipeline.ErrConfig, words, func() error { return laketest.ErrorOf(l.Table("t").Alter(t.Context(), change)) })
 	}
 	for words, change := range map[string]destination.Option{
 		"2.5": destination.ChangeType("w", "long"), "n = 10": destination.AddConstraint("small", "n < 10"), `"01"`: destination.ChangeType("id", "long"),
-		"empty value": destination.PartitionBy("v"), "n = 9": destination.SetProperty("delta.constraints.large", "n > 9"), "apart": destination.RenameColumn("n", "v"),
+		"empty value": destination.PartitionBy("v"), "n = 9": destination.SetProperty("delta.constraints.large", "n > 9"), "apart": destination.RenameColumn("w", "v"),
 	} {
 		for _, dryRun := range []destination.Option{{}, destination.DryRun()} {
 			refused(l, pipeline.ErrSchema, words, func() error { return laketest.ErrorOf(l.Table("t").Alter(t.Context(), change, dryRun)) })

@@ -165,6 +165,9 @@ func (d *draft) add(added []journal.Pair) error {
 			if indexOf(fields, name) >= 0 {
 				return nil, fault.Configf("the table has that column already; --change-type gives it another type")
 			}
+			if outer, _, dotted := strings.Cut(name, "."); dotted {
+				return nil, fault.Configf("the table has no struct %s to add a field to", outer)
+			}
 			t, err := ParseType(p.Value)
 			return append(fields, arrow.Field{Name: name, Type: t, Nullable: true}), err
 		})

@@ -14,7 +14,7 @@ import (
 // it ended. A writer that has slept needs that. The state after n stays whole. It returns how many objects it has deleted.
 func (j Journal) Purge(ctx context.Context, n int64) (deleted int64, err error) {
 	overtaken := fault.Conflictf("other loads folded the records of %s during the purge; run it again", j.Store.URL())
-	segments, spare, err := j.segments(ctx)
+	segments, _, err := j.segments(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -34,7 +34,8 @@ func (j Journal) Purge(ctx context.Context, n int64) (deleted int64, err error) 
 	} else if err != nil {
 		return 0, err
 	}
-	if segments, spare, err = j.segments(ctx); err != nil {
+	segments, spare, err := j.segments(ctx)
+	if err != nil {
 		return 0, err
 	}
 	var garbage []string
