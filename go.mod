@@ -25,6 +25,7 @@ require (
 	github.com/fsouza/fake-gcs-server v1.56.1
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/google/uuid v1.6.0
+	github.com/jackc/pglogrepl v0.0.0-20251213150135-2e8d0df862c1
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/johannesboyne/gofakes3 v1.4.0
 	github.com/klauspost/compress v1.21.0
@@ -48,6 +49,8 @@ require (
 	golang.org/x/text v0.45.0
 	google.golang.org/api v0.317.0
 )
+
+require github.com/jackc/pgio v1.0.0 // indirect
 
 require (
 	cel.dev/expr v0.25.3 // indirect

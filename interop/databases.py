@@ -44,10 +44,25 @@ class Database:
         return Database(f"{self.url.rpartition('/')[0]}/{name}")
 
 
+@dataclasses.dataclass(frozen=True)
+class Postgres(Database):
+    """A server, whose url leads to its first database."""
+
+    programs: Path
+    folder: Path
+    user: str | None
+
+    def control(self, *args: str, check: bool = True) -> None:
+        command: list[str | Path] = [self.programs / "pg_ctl", "-swD", "data", "-l", "log", *args]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=check)
+
+
 @contextlib.contextmanager
-def run_postgres() -> Iterator[Database]:
-    prefix = CACHE / "postgresql"
-    install(prefix / "bin/postgres", ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "postgresql"])
+def run_postgres(version: str = "") -> Iterator[Postgres]:
+    """The newest version, unless one is given."""
+    prefix = CACHE / f"postgresql{version}"
+    package = f"postgresql={version}" if version else "postgresql"
+    install(prefix / "bin/postgres", ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package])
     # PostgreSQL will not run as root.
     user = "daemon" if os.geteuid() == 0 else None
     (port,) = free_ports(1)
@@ -56,23 +71,24 @@ def run_postgres() -> Iterator[Database]:
         (folder / "password").write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
-            if not all(parent.stat().st_mode & 1 for parent in prefix.parents):
+            if not all(parent.stat().st_mode & 1 for parent in prefix.resolve().parents):
                 prefix = shutil.copytree(prefix, folder / "programs", symlinks=True)
         init = ["-D", "data", "-U", "silt", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run([prefix / "bin/initdb", *init], cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
-        settings = [f"listen_addresses={HOST}", f"port={port}", "unix_socket_directories=", "fsync=off", "timezone=<+09>-9"]
-        server = Database(f"postgresql+psycopg2://silt:{quote(PASSWORD, safe='')}@{HOST}:{port}/postgres")
-        command: list[str | Path] = [prefix / "bin/postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
-        with serve(command, folder, lambda: server("SELECT 1"), user):
-            try:
-                yield server
-            finally:
-                # Its children have process groups of their own, and its shared memory would outlive a kill.
-                subprocess.run([prefix / "bin/pg_ctl", "stop", "-sD", "data", "-m", "immediate"], cwd=folder, user=user)
+        settings = {"listen_addresses": HOST, "port": port, "unix_socket_directories": "", "fsync": "off", "timezone": "<+09>-9"}
+        settings |= {"wal_level": "logical", "max_replication_slots": 100, "wal_sender_timeout": "10s"}
+        with open(folder / "data/postgresql.conf", "a") as conf:
+            conf.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+        server = Postgres(f"postgresql+psycopg2://silt:{quote(PASSWORD, safe='')}@{HOST}:{port}/postgres", prefix / "bin", folder, user)
+        try:
+            server.control("start")
+            yield server
+        finally:
+            server.control("stop", "-m", "immediate", check=False)
 
 
 @pytest.fixture(scope="session")
-def postgres_server() -> Iterator[Database]:
+def postgres_server() -> Iterator[Postgres]:
     with run_postgres() as server:
         yield server
 

@@ -11,7 +11,9 @@ import (
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/units"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/extract"
+	"github.com/silt/silt/internal/load/stream"
 )
 
 // Diff is how a table differs from its source. It prints as a short summary.
@@ -80,23 +82,46 @@ func (p *Pipeline) Diff(ctx context.Context, source Source, overrides ...Hint) (
 	diffs, pool := []Diff{}, budget.NewPool(p.project.Memory)
 	var errs []error
 	for _, resource := range source.resources() {
-		if d, err := p.newRun(resource, overrides, pool).diff(ctx); err != nil {
+		run := p.newRun(resource, overrides, pool)
+		names, err := run.comparedTables(ctx)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("resource %s: %w", resource.name, err))
-		} else {
-			diffs = append(diffs, d)
+		}
+		for _, name := range names {
+			if d, err := run.diff(ctx, name); err != nil {
+				errs = append(errs, fmt.Errorf("resource %s: %w", strings.TrimSpace(resource.name+" "+name), err))
+			} else {
+				diffs = append(diffs, d)
+			}
 		}
 	}
 	return diffs, errors.Join(errs...)
 }
 
-func (r *resourceRun) diff(ctx context.Context) (Diff, error) {
+// comparedTables returns the source's names for them.
+func (r *resourceRun) comparedTables(ctx context.Context) ([]string, error) {
 	if err := r.check(ctx); err != nil {
-		return Diff{}, err
+		return nil, err
 	}
 	if r.endless() {
-		return Diff{}, fault.Configf("a channel cannot be read again, so it cannot be compared")
+		return nil, fault.Configf("a channel cannot be read again, so it cannot be compared")
 	}
-	t, err := r.table(ctx, "")
+	if replicator, ok := r.reader.(stream.Replicator); ok {
+		return replicator.Tables(ctx, &r.env)
+	}
+	return []string{""}, nil
+}
+
+func (r *resourceRun) readWhole(ctx context.Context, name string, request *extract.Request, rows *normalize.Normalizer) error {
+	if replicator, ok := r.reader.(stream.Replicator); ok {
+		return replicator.ReadTable(ctx, name, request, rows)
+	}
+	out := request.Sink(ctx, rows)
+	return cmp.Or(r.reader.Read(ctx, extract.NoPositions{}, out), extract.Refusal(out))
+}
+
+func (r *resourceRun) diff(ctx context.Context, name string) (Diff, error) {
+	t, err := r.table(ctx, name)
 	if err != nil {
 		return Diff{}, err
 	}
@@ -109,15 +134,15 @@ func (r *resourceRun) diff(ctx context.Context) (Diff, error) {
 	if err != nil {
 		return Diff{}, err
 	}
-	out := r.request(t, l, true).Sink(ctx, rows)
-	if err := cmp.Or(r.reader.Read(ctx, extract.NoPositions{}, out), extract.Refusal(out)); err != nil {
+	if err := r.readWhole(ctx, name, r.request(t, l, true), rows); err != nil {
 		return Diff{}, err
 	}
-	d, err := l.Diff(ctx)
+	d, err := l.Diff(ctx, r.replicates())
+	notes, _ := r.summary.next(nil)
 	return Diff{
 		Resource: r.env.Resource, Table: t.Hints.Table, Version: d.Version, SourceRows: d.Rows + d.Bad,
 		Missing: d.Missing.Count, Extra: d.Extra.Count, Changed: d.Changed.Count, Rejected: d.Bad,
 		MissingKeys: d.Missing.Examples, ExtraKeys: d.Extra.Examples, ChangedKeys: d.Changed.Examples,
-		Columns: d.Columns, ChildRows: d.Children, Warnings: append(r.summary.total(nil).Warnings, d.Warnings...),
+		Columns: d.Columns, ChildRows: d.Children, Warnings: append(notes.Warnings, d.Warnings...),
 	}, err
 }

@@ -36,6 +36,8 @@ type Load struct {
 	// Warnings tell of those, of variant columns, details that Delta cannot hold, and files that were skipped.
 	Warnings []string `json:"warnings,omitempty"`
 	Seconds  float64  `json:"seconds"`
+	// RetainedWAL is the bytes of log that a database keeps for this resource's replication slot, or nil if it has none.
+	RetainedWAL *int64 `json:"retained_wal_bytes,omitempty"`
 	// Error is the text of the error, if this resource failed.
 	Error string `json:"error,omitempty"`
 }
@@ -76,7 +78,8 @@ func (info *LoadInfo) String() string {
 }
 
 func (l Load) lines() []string {
-	if l.Error != "" {
+	// The tables of a replica fail one by one.
+	if l.Error != "" && l.RetainedWAL == nil {
 		return []string{l.Resource + ": failed"}
 	}
 	var lines []string
@@ -97,10 +100,23 @@ func (l Load) lines() []string {
 		}
 		lines = append(lines, line)
 	}
+	if l.RetainedWAL != nil {
+		lines = append(lines, fmt.Sprintf("%s: %s; the slot retains %s of WAL", l.Resource, l.outcome(), units.Bytes(*l.RetainedWAL)))
+	}
 	for _, warning := range l.Warnings {
 		lines = append(lines, "  note: "+warning)
 	}
 	return lines
+}
+
+func (l Load) outcome() string {
+	switch {
+	case l.Error != "":
+		return "failed"
+	case len(l.Tables) == 0:
+		return "nothing to change"
+	}
+	return units.Count(int64(len(l.Tables)), "table")
 }
 
 func describe(result writer.Result) Load {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type resourceRun struct {
 	err     error
 	// failedEvents counts those that the last read of a channel took and did not commit.
 	failedEvents int
+	announcing   sync.Mutex
 
 	rows, bytes, totalBytes atomic.Int64
 }
@@ -80,11 +82,12 @@ func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}) {
 			<-turns
 		}
 		_, uncommitted := errors.AsType[*stream.CommitError](err)
+		_, final := errors.AsType[*stream.FinalError](err)
 		switch {
 		case err == io.EOF, ctx.Err() != nil && !uncommitted:
 			r.announce(nil)
 			return
-		case err != nil && (ctx.Err() != nil || r.hasOneOffs() || first && errors.Is(err, ErrConfig)):
+		case err != nil && (ctx.Err() != nil || final || r.hasOneOffs() || first && errors.Is(err, ErrConfig)):
 			r.err = err
 			return
 		}
@@ -101,6 +104,8 @@ func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}) {
 
 // announce tells the caller of what has happened since the last call.
 func (r *resourceRun) announce(err error) {
+	r.announcing.Lock()
+	defer r.announcing.Unlock()
 	l, happened := r.summary.next(err)
 	switch {
 	case happened && r.onLoad != nil:
@@ -238,11 +243,18 @@ func (r *resourceRun) loadStream(ctx context.Context) error {
 		},
 		Committed: func(results []writer.Result, err error) {
 			r.summary.add(results...)
-			if err == nil {
+			if err == nil && !r.replicates() {
 				r.dropOneOffs()
+			}
+			if err == nil {
 				r.announce(nil)
 			}
 		},
+		Reopen: func() { r.tables = map[string]*table{} },
+		Request: func(t *stream.Table, l *writer.Load) *extract.Request {
+			return r.request(&table{Table: *t, name: t.Hints.Table}, l, false)
+		},
+		Refreshed: r.dropOneOffs, Failed: r.announce, Retained: r.summary.retain,
 	}
 	if err := s.Err(); err != nil {
 		return err

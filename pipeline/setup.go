@@ -113,6 +113,11 @@ func (s *setup) kind() string {
 // listsKeys reports a source that can give all of its keys beside the rows from a cursor on.
 func (s *setup) listsKeys() bool { return s.kind() == "sql_database" }
 
+func (s *setup) replicates() bool {
+	_, ok := s.reader.(stream.Replicator)
+	return ok
+}
+
 // isTable reports a source in which no rows is a fact, and no sign that something has gone wrong.
 func (s *setup) isTable() bool {
 	return slices.Contains([]string{"sql_database", "delta", "iceberg"}, s.kind())
@@ -222,6 +227,9 @@ func (s *setup) settingsOf(t *table) config.Section {
 	if t.description.Changes {
 		defaults["write_disposition"] = "merge"
 	}
+	if t.Retracts {
+		settings = settings.Over(config.Tree{"write_disposition": "append"})
+	}
 	if s.export != nil {
 		settings = settings.Over(config.Tree{"max_table_nesting": "0", "table_format": "delta", "write_disposition": "merge", "strategy": "upsert"})
 	}
@@ -245,7 +253,9 @@ func (s *setup) sourceKind() normalize.SourceKind {
 	child, inherits := s.reader.(extract.Inheritor)
 	_, direct := s.reader.(extract.Direct)
 	switch {
-	case inherits && child.Inherits() != nil:
+	case s.replicates() && !strings.ContainsAny(strings.Join(s.env.Settings.Names("source_table"), ","), "*,"):
+		return normalize.OneTable
+	case inherits && child.Inherits() != nil, s.replicates():
 		return normalize.OneOfMany
 	case s.isTable():
 		return normalize.OneTable
@@ -268,7 +278,7 @@ func (s *setup) hintsOf(t *table, schema *arrow.Schema) (hints.Hints, error) {
 		h.Merge.HardDelete = hints.DeletedColumn
 	}
 	if h.Shaping != nil {
-		h.Shaping.Source = s.sourceKind()
+		h.Shaping.Source, h.Shaping.Log = s.sourceKind(), s.replicates() && !t.description.Changes
 		h.Shaping.FilterDeletes = t.description.Changes && h.Merge.Strategy == merge.Upsert && h.Merge.HardDelete == hints.DeletedColumn
 	}
 	return h, err
@@ -297,6 +307,8 @@ func (s *setup) table(ctx context.Context, sourceName string) (*table, error) {
 			return nil, err
 		}
 	}
+	// The changes to a table without a key name their rows by all values.
+	t.Retracts = s.replicates() && t.description.Changes && !s.settingsOf(t).Has("primary_key")
 	c, err := s.writerConfig(ctx, t)
 	if err != nil {
 		return nil, err
@@ -307,12 +319,15 @@ func (s *setup) table(ctx context.Context, sourceName string) (*table, error) {
 }
 
 func (s *setup) writerConfig(ctx context.Context, t *table) (writer.Config, error) {
-	destination, sourceTable := s.project.Destination.Over(), s.env.Settings.String("source_table")
+	destination, sourceTable := s.project.Destination.Over(), s.env.Settings.Over().String("source_table")
 	c := writer.Config{
 		Target: load.Target{Resolve: connect.Resolver(s.project.Store)}, Pool: s.pool,
 		Hints:    func(schema *arrow.Schema) (hints.Hints, error) { return s.hintsOf(t, schema) },
 		Pipeline: s.project.Pipeline, Resource: s.env.Resource, Properties: s.project.Properties, AutoMaintain: s.project.AutoMaintain,
-		Progress: s.onRows, EmptyIsTrue: s.isTable(),
+		Progress: s.onRows, EmptyIsTrue: s.isTable() || s.replicates(),
+	}
+	if s.replicates() {
+		c.AutoMaintain = destination.Bool("auto_maintain", true)
 	}
 	var err error
 	if s.export != nil {

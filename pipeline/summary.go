@@ -18,12 +18,19 @@ type summary struct {
 	lock        sync.Mutex
 	all, recent Load
 	since       time.Time
+	retained    *int64
 }
 
 func (s *summary) warn(message string) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	s.recent.Warnings = append(s.recent.Warnings, message)
+}
+
+func (s *summary) retain(bytes int64) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.retained = &bytes
 }
 
 func (s *summary) dropWarnings() {
@@ -67,7 +74,7 @@ func (s *summary) total(err error) Load {
 
 func (s *summary) named(l Load, err error) Load {
 	l.Resource, l.Tables = s.resource, append([]TableInfo{}, l.Tables...)
-	if err != nil {
+	if l.RetainedWAL = s.retained; err != nil {
 		l.Error = err.Error()
 	}
 	return l

@@ -58,5 +58,11 @@ func (a *app) check(ctx context.Context) ([]pipeline.Finding, error) {
 	if _, err = declared.Resources(ctx, settings, nil); err != nil {
 		resources.Status, resources.Detail = "failed", err.Error()
 	}
-	return append(findings, resources), errors.Join(failed, err)
+	findings = append(findings, resources)
+	if err == nil && failed == nil {
+		var probed []pipeline.Finding
+		probed, err = declared.Probe(ctx, p, settings)
+		findings = append(findings, probed...)
+	}
+	return findings, errors.Join(failed, err)
 }

@@ -13,7 +13,7 @@ func (a *app) initCommand() *cobra.Command {
 	var url string
 	cmd := &cobra.Command{
 		Use:     "init SOURCE [delta]",
-		Short:   "Write a project that runs, for the source files or sql_database",
+		Short:   "Write a project that runs, for the source files, sql_database or pg_replication",
 		Example: "  silt init files\n  silt init sql_database delta --url postgresql://user:password@host/shop",
 		Args:    cobra.RangeArgs(1, 2),
 	}

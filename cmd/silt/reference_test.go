@@ -85,7 +85,7 @@ func TestEveryHelpHasAnExampleWithRealFlags(t *testing.T) {
 		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
-		for _, call := range regexp.MustCompile(`silt ([a-z]+)([^|\n]*)`).FindAllStringSubmatch(cmd.Example, -1) {
+		for _, call := range regexp.MustCompile(`silt ([a-z-]+)([^|\n]*)`).FindAllStringSubmatch(cmd.Example, -1) {
 			called, _, err := root.Find(call[1:2])
 			if err != nil {
 				t.Fatal(err)

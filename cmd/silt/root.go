@@ -75,6 +75,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.stageCommand(),
 		a.initCommand(),
 		a.checkCommand(),
+		a.dropSlotCommand(),
 		a.tablesCommand(),
 		a.showCommand(),
 		a.historyCommand(),

@@ -13,12 +13,14 @@ import (
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/merging"
 	"github.com/silt/silt/internal/store/connect"
-	"github.com/silt/silt/merge"
 	"github.com/silt/silt/storage"
 )
 
 // Difference is how a table differs from a load.
 type Difference = merging.Difference
+
+// Comparison says how they are compared.
+type Comparison = merging.Comparison
 
 // OpenDiff is Open for a load that is only compared with its tables. It finishes no other load, and stages on the local disk.
 // done deletes what it has staged.
@@ -41,14 +43,13 @@ func OpenDiff(ctx context.Context, target Target) (l *Load, done func(), err err
 }
 
 // Diff ends a merge that OpenDiff began. exported says that the root is the table of an export.
-func (l *Load) Diff(ctx context.Context, spec merge.Spec, where string, exported bool) (Difference, error) {
+func (l *Load) Diff(ctx context.Context, c Comparison, exported bool) (Difference, error) {
 	r, err := l.record(ctx, CommitOptions{})
 	if err != nil {
 		return Difference{}, err
 	}
-	c := merging.Comparison{Spec: spec, Where: where}
 	if exported && l.Snapshot() != nil {
-		c = export.Comparison(spec, "")
+		c = export.Comparison(c.Spec, "")
 	}
 	return commit.Diff(ctx, l.Family, r, l.stagers.Held(), c)
 }

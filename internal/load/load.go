@@ -237,6 +237,9 @@ func (l *Load) record(ctx context.Context, o CommitOptions) (*journal.Record, er
 	if err := l.endSieve(ctx); err != nil {
 		return nil, err
 	}
+	if err := l.fillUnchanged(ctx); err != nil {
+		return nil, err
+	}
 	change := o.Change
 	change.Key = journal.KeyDigest(l.opts.Key)
 	r := &journal.Record{

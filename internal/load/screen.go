@@ -59,7 +59,7 @@ func (l *Load) Screen(ctx context.Context, chunk normalize.Chunk) (normalize.Pro
 			problems[root] = problem
 		}
 	}
-	if err := l.stagers[0].screen(columns.Without(chunk.Root, DeletedColumn), note); err != nil {
+	if err := l.stagers[0].screen(columns.Without(chunk.Root, DeletedColumn, normalize.ColumnUnchanged), note); err != nil {
 		return nil, fmt.Errorf("table %s: %w", l.Table, err)
 	}
 	for _, child := range chunk.Children {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path"
 	"slices"
 	"strings"
 
@@ -52,7 +51,7 @@ func declare(ctx context.Context, env *extract.Env) ([]extract.Declared, error) 
 	if err != nil {
 		return failing(err)
 	}
-	tables, err := withoutExcluded(ctx, s, all)
+	tables, err := sqlread.WithoutExcluded(s, all, func(message string) { slog.WarnContext(ctx, message) })
 	if err != nil {
 		return nil, err
 	}
@@ -82,40 +81,4 @@ func declare(ctx context.Context, env *extract.Env) ([]extract.Declared, error) 
 		resources = append(resources, extract.Declared{Name: target, Reader: sqlread.Source{Parent: &s}, Settings: settings})
 	}
 	return resources, s.Err()
-}
-
-// withoutExcluded applies exclude_tables. A glob matches a table's name with or without its schema,
-// and in any case unless a table has just that spelling.
-func withoutExcluded(ctx context.Context, s config.Section, all []sqlread.Table) ([]sqlread.Table, error) {
-	kept := slices.Clone(all)
-	for _, glob := range s.Names("exclude_tables") {
-		if _, err := path.Match(glob, ""); err != nil {
-			return nil, fault.Configf("%s: %q is no glob; put \\ before a [ that is part of a name", s.Place("exclude_tables"), glob)
-		}
-		matches := func(t sqlread.Table) bool {
-			return slices.ContainsFunc([]string{t.Name, t.Schema + "." + t.Name}, func(name string) bool {
-				// To path.Match a slash is special.
-				plain := strings.NewReplacer("/", "\x00")
-				matched, _ := path.Match(plain.Replace(strings.ToLower(glob)), plain.Replace(strings.ToLower(name)))
-				return matched && (name == t.Name || strings.Contains(glob, "."))
-			})
-		}
-		isExactly := func(t sqlread.Table) bool { return t.Name == glob || t.Schema+"."+t.Name == glob }
-		switch {
-		case slices.ContainsFunc(all, isExactly):
-			kept = slices.DeleteFunc(kept, isExactly)
-		case slices.ContainsFunc(all, matches):
-			kept = slices.DeleteFunc(kept, matches)
-		case strings.ContainsAny(glob, "*?["):
-			slog.WarnContext(ctx, fmt.Sprintf("%s: no table matches %q", s.Place("exclude_tables"), glob))
-		default:
-			// A misspelt name would load the very table that was to be kept out.
-			var names []string
-			for _, t := range all {
-				names = append(names, t.Name)
-			}
-			return nil, fault.Configf("%s: there is no table %q%s", s.Place("exclude_tables"), glob, config.Suggest(glob, names))
-		}
-	}
-	return kept, s.Err()
 }

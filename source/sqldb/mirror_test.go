@@ -82,6 +82,10 @@ func TestAMirrorFollowsItsTable(t *testing.T) {
 			if notes := m.run(l, "0 0 0", "2,- 3,- 4,- 5,-", hints...); strings.Contains(notes, "all rows were read") {
 				t.Errorf("got %s", notes)
 			}
+			m.exec(`ALTER TABLE t ADD COLUMN unused TEXT`)
+			if _, err := m.try(l, hints...); err != nil || !l.Snapshot("t").Metadata().Schema.HasField("unused") {
+				t.Errorf("got %v, and the columns %v", err, l.Snapshot("t").Metadata().Schema)
+			}
 			m.exec(`DELETE FROM t`)
 			m.run(l, "0 0 4", "", hints...)
 		})

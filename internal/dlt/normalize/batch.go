@@ -397,7 +397,7 @@ func (b *typedBatch) describe(row int32, problem error) Reject {
 	}
 	raw := []byte{'{'}
 	for i, a := range source.Columns() {
-		if name := source.ColumnName(i); !b.input.describesFile(name) {
+		if name := source.ColumnName(i); !b.input.describesFile(name) && !strings.HasPrefix(name, markPrefix) {
 			v := cast.ValueAt(a, int(row))
 			if at := slices.IndexFunc(b.misfits[row], func(m Misfit) bool { return m.Column == i }); at >= 0 {
 				v = cast.Value{Kind: cast.JSON, Bytes: b.misfits[row][at].JSON}

@@ -14,7 +14,7 @@ import (
 
 // IsOwn reports a column that silt adds to the source's.
 func IsOwn(name string) bool {
-	return strings.HasPrefix(name, systemPrefix) || strings.HasPrefix(name, "_silt_") || IsFileMetadata(name) || variantType(name) != nil
+	return strings.HasPrefix(name, systemPrefix) || strings.HasPrefix(name, markPrefix) || IsFileMetadata(name) || variantType(name) != nil
 }
 
 // Drift is how the columns of a typed source differ from its table's. Fields of structs have dotted names.

@@ -375,7 +375,7 @@ func (s *schema) variant(t *table, c *column, of class) *column {
 
 // newColumnMode says what the contract does with values for c.
 func (s *schema) newColumnMode(t *table, c *column) Mode {
-	if !t.exists || c.exists || c.declared() || c.system != "" {
+	if !t.exists || c.exists || c.declared() || c.system != "" || strings.HasPrefix(c.name, markPrefix) {
 		return Evolve
 	}
 	return s.opts.Contract.Columns

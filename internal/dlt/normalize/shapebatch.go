@@ -340,6 +340,7 @@ func (s *shaper) filterTyped(all []typedColumn, passes arrow.Array, undecided, f
 	for row := range passes.Len() {
 		switch {
 		case columns.Marked(passes, row) || marker >= 0 && columns.Marked(all[marker].values, row):
+		case s.Log && lacksValues(all, row):
 		case undecided[int32(row)] != nil:
 			failed[int32(row)] = undecided[int32(row)]
 		default:

@@ -25,7 +25,9 @@ type Shaping struct {
 	FilterDeletes bool
 	// FilterRemoves says that a row which fails it takes its stored version along.
 	FilterRemoves bool
-	Source        SourceKind
+	// Log says that the rows are a log of changes, some of which lack values and so always pass.
+	Log    bool
+	Source SourceKind
 }
 
 // SourceKind says what it means that some input lacks a column which the settings name.

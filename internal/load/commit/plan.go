@@ -190,9 +190,9 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 	if t.Member == p.Root && t.Snap == nil && t.Meta.Schema.NumFields() == 0 && slices.ContainsFunc(r.Tables, func(part journal.Table) bool { return part.Rejects }) {
 		t.Meta.Schema, t.Meta.PartitionColumns = family.Placeholder, nil
 	}
-	// A load without rows creates a root table, but changes the columns only of one that it replaces.
+	// A load without rows creates a root table, but changes the columns only of one that it replaces or mirrors.
 	creates := t.Snap == nil && t.Meta.Schema.NumFields() > 0 && (t.Member == p.Root || len(t.Tx.Adds) > 0)
-	mayChange := len(t.Tx.Adds)+len(t.Tx.Removes) > 0 || r.Replaces() || t.IsPlaceholder()
+	mayChange := len(t.Tx.Adds)+len(t.Tx.Removes) > 0 || r.Replaces() || t.IsPlaceholder() || t.Declared
 	alters := t.Snap != nil && mayChange && !tablewrite.SameMetadata(t.Snap.Metadata(), t.Meta)
 	if !creates && !alters {
 		return nil

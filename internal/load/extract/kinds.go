@@ -19,6 +19,8 @@ type Kind struct {
 	Declare func(ctx context.Context, env *Env) ([]Declared, error)
 	// Changing, which may be nil, reports that Declare can find other resources each time.
 	Changing func(env *Env) bool
+	// Probe, which may be nil, returns a reader that only tries the source, for silt check.
+	Probe func(report func(status, detail string)) source.Reader
 }
 
 // Declared is one resource of a section, with the settings that it has beyond the section's.

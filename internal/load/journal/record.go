@@ -74,6 +74,10 @@ type MergeRules struct {
 	FromCursor bool `json:"from_cursor,omitempty"`
 	// Sieved says that a mirror has only the rows that differ from version Since, and that Present has the keys that are gone instead.
 	Sieved bool `json:"sieved,omitempty"`
+	// Retracts says that the rows are changes to a table without a key, where one that is marked as deleted takes away an equal one.
+	Retracts bool `json:"retracts,omitempty"`
+	// Declares has the table take new columns even from a load without rows, as a mirror's does.
+	Declares bool `json:"declares,omitempty"`
 	// ValidFrom and ValidTo rename the columns of scd2. Active stands for null in ValidTo, and Boundary for the load's time.
 	ValidFrom string    `json:"valid_from,omitempty"`
 	ValidTo   string    `json:"valid_to,omitempty"`

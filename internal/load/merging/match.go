@@ -24,7 +24,7 @@ import (
 
 // Match decides, from the root down, which rows come and go.
 func (m *Merge) Match(ctx context.Context) error {
-	if m.Record.Tables[0].Rows == 0 && m.Record.Merge.Strategy != merge.Mirror && m.Record.Rules.Where == "" {
+	if m.Record.Tables[0].Rows == 0 && (m.Record.Merge.Strategy != merge.Mirror || m.Record.Rules.Retracts) && m.Record.Rules.Where == "" {
 		return nil
 	}
 	for _, t := range m.Tables {
@@ -66,6 +66,8 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 	switch {
 	case m.Record.Rules.Where != "":
 		return m.matchWhere(ctx, t, meta)
+	case m.Record.Rules.Retracts:
+		return m.matchRetractions(ctx, t, meta)
 	case m.Record.Rules.FromCursor:
 		return m.mirrorFromCursor(ctx, t, meta)
 	case m.Record.Rules.Sieved:

@@ -2,6 +2,7 @@ package merging
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -9,9 +10,11 @@ import (
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/internal/delta/tablewrite"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/family"
 	"github.com/silt/silt/internal/load/plan"
 	"github.com/silt/silt/internal/load/staging"
+	"github.com/silt/silt/merge"
 	"github.com/silt/silt/txlog"
 )
 
@@ -45,7 +48,8 @@ func (m *Merge) Write(ctx context.Context, t *Table) error {
 		t.Tx.Metrics[name] = 0
 	}
 	t.Tx.Metrics[plan.MetricSourceRows] = t.Staged.Rows
-	if t.Staged.Rows == 0 && !t.losesRows() && t.Snap != nil && !t.Fresh {
+	declared := m.declaredColumns(t)
+	if t.Staged.Rows == 0 && !t.losesRows() && t.Snap != nil && !t.Fresh && declared == nil {
 		return nil
 	}
 	files, err := m.NewFileWriter(t.Table)
@@ -53,6 +57,11 @@ func (m *Merge) Write(ctx context.Context, t *Table) error {
 		return err
 	}
 	defer files.Abort()
+	if t.Declared = declared != nil; t.Declared {
+		if err := files.Shaper.Learn(declared); err != nil {
+			return err
+		}
+	}
 	if t.Marks != nil && t.Staged.Columns != nil {
 		if err := files.Shaper.Learn(t.Marks.Columns); err != nil {
 			return err
@@ -65,6 +74,20 @@ func (m *Merge) Write(ctx context.Context, t *Table) error {
 		defer w.changes.Abort()
 	}
 	return w.run(ctx)
+}
+
+// declaredColumns returns those that a table is to get although no row may bring them, or nil.
+func (m *Merge) declaredColumns(t *Table) *arrow.Schema {
+	if t.Snap == nil || t.Fresh || t.Staged.Columns == nil || !m.Record.Rules.Declares && m.Record.Merge.Strategy != merge.Mirror {
+		return nil
+	}
+	added := slices.DeleteFunc(t.Staged.TableSchema().Fields(), func(f arrow.Field) bool {
+		return columns.Index(t.Meta.Schema, f.Name) >= 0 || normalize.IsOwn(f.Name)
+	})
+	if len(added) == 0 {
+		return nil
+	}
+	return arrow.NewSchema(added, nil)
 }
 
 func (w *writer) run(ctx context.Context) error {

@@ -49,6 +49,8 @@ type Table struct {
 	// Written is the files that only this plan refers to.
 	Written              []txlog.File
 	EmptyPartitionValues int64
+	// Declared says that the table gets new columns even if it gets no row.
+	Declared bool
 }
 
 // New returns a plan with no tables yet.

@@ -1,7 +1,9 @@
 package stream
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,7 +19,9 @@ import (
 // engine stages the queue's items, and commits them when they are due.
 type engine struct {
 	Options
-	reader   source.Reader
+	reader source.Reader
+	// replica is nil unless the reader is a Replicator.
+	replica  *Replica
 	families map[*Table]*family
 	order    []*family
 	// complete is how far all tables have come, reached is the last checkpoint of each partition, and listed is what the ledger has.
@@ -75,7 +79,11 @@ func (e *engine) drain(ctx context.Context, q *queue) error {
 		var sent time.Time
 		var closed bool
 		items, sent, closed = q.take(items)
-		if err := e.consume(ctx, items, sent); err != nil {
+		if err := e.consume(ctx, items, sent); err == errSynced && !closed {
+			continue
+		} else if err == errSynced {
+			return nil
+		} else if err != nil {
 			return err
 		}
 		if e.mayCommit() && (closed || !time.Now().Before(e.due) || e.staged() >= e.MaxBatch) {
@@ -101,6 +109,19 @@ func (e *engine) staged() int64 {
 	return max(bytes, e.bytes)
 }
 
+// errSynced has the engine keep its hands off the families until the next item.
+var errSynced = errors.New("synced")
+
+func (e *engine) sync(ctx context.Context, span []item) error {
+	if err := e.stage(ctx, span, skipsNone); err != nil {
+		return err
+	}
+	if len(e.inSpan) > 0 {
+		return errNoCheckpoint
+	}
+	return e.commit(ctx)
+}
+
 // consume takes whole spans, the first of which was begun at the time sent.
 func (e *engine) consume(ctx context.Context, items []item, sent time.Time) error {
 	first := 0
@@ -114,6 +135,12 @@ func (e *engine) consume(ctx context.Context, items []item, sent time.Time) erro
 			err = e.checkpoint(ctx, span, end.position, sent)
 		case overflowItem:
 			err = e.overflow(ctx, span)
+		case syncItem:
+			if err = e.sync(ctx, span); err == nil {
+				// The source now has the families, and sends nothing until it has this.
+				close(end.row.(chan struct{}))
+				return errSynced
+			}
 		default:
 			err = e.finish(ctx, span)
 		}
@@ -122,12 +149,15 @@ func (e *engine) consume(ctx context.Context, items []item, sent time.Time) erro
 		}
 		first = i + 1
 	}
+	if len(items) == 0 {
+		return nil
+	}
 	return e.handOver(ctx)
 }
 
 func (e *engine) handOver(ctx context.Context) error {
 	for _, f := range e.order {
-		if err := f.handOver(ctx); err != nil {
+		if err := e.isolate(ctx, f, f.handOver(ctx)); err != nil {
 			return err
 		}
 	}
@@ -142,15 +172,29 @@ func (e *engine) stage(ctx context.Context, span []item, skips func(*family) (bo
 			continue
 		}
 		f := e.families[it.table]
+		switch {
+		case it.kind == leaveItem:
+			e.replica.leave(ctx, f, func(s *Standing) {
+				if s.Stale = s.Stale || it.row.(bool); !s.Stale {
+					s.Failures++
+				}
+			})
+			continue
+		case f.left:
+			continue
+		case it.kind == tokenItem:
+			e.replica.tokens[f] = it.position.Token
+			continue
+		}
 		if skip, err := skips(f); err != nil {
 			return err
 		} else if skip {
 			continue
 		}
-		if err := f.stage(ctx, it); err != nil {
+		e.inSpan[f], e.bytes = true, e.bytes+it.size
+		if err := e.isolate(ctx, f, f.stage(ctx, it)); err != nil {
 			return err
 		}
-		e.inSpan[f], e.bytes = true, e.bytes+it.size
 	}
 	return nil
 }
@@ -169,6 +213,26 @@ func (e *engine) overflow(ctx context.Context, span []item) error {
 }
 
 func (e *engine) checkpoint(ctx context.Context, span []item, at source.Position, sent time.Time) error {
+	cover := e.cover
+	if e.replica != nil {
+		cover = e.replica.cover
+	}
+	if err := cover(ctx, span, at); err != nil {
+		return err
+	}
+	clear(e.inSpan)
+	e.overflowed, e.reached[at.Partition] = false, at
+	if e.due.IsZero() {
+		e.due = sent.Add(e.MaxLatency)
+	}
+	if e.bytes >= e.MaxBatch && e.mayCommit() {
+		return e.commit(ctx)
+	}
+	return nil
+}
+
+// cover stages a span for the families that do not have it, and notes their new position.
+func (e *engine) cover(ctx context.Context, span []item, at source.Position) error {
 	previous, started := e.reached[at.Partition]
 	hasRows := e.overflowed || slices.ContainsFunc(span, func(it item) bool { return it.kind != tableItem })
 	if started && (at.Offset < previous.Offset || at.Offset == previous.Offset && hasRows) {
@@ -192,14 +256,6 @@ func (e *engine) checkpoint(ctx context.Context, span []item, at source.Position
 			f.next = marks{}
 		}
 		f.next[at.Partition] = mark{Position: at}
-	}
-	clear(e.inSpan)
-	e.overflowed, e.reached[at.Partition] = false, at
-	if e.due.IsZero() {
-		e.due = sent.Add(e.MaxLatency)
-	}
-	if e.bytes >= e.MaxBatch && e.mayCommit() {
-		return e.commit(ctx)
 	}
 	return nil
 }
@@ -232,6 +288,9 @@ func (e *engine) hasSpan(ctx context.Context, f *family, at source.Position) (bo
 
 // finish follows the last rows of a source that has ended well. Any that it has are those of a source without checkpoints.
 func (e *engine) finish(ctx context.Context, span []item) error {
+	if e.replica != nil {
+		return e.sync(ctx, span)
+	}
 	if err := e.stage(ctx, span, skipsNone); err != nil {
 		return err
 	}
@@ -264,6 +323,9 @@ func (e *engine) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if e.replica != nil {
+		return e.replica.commit(ctx, open)
+	}
 	moved := !maps.Equal(e.complete, e.reached)
 	stored := e.Ledger != nil && (moved || e.Replaces && len(e.listed) > 0)
 	// A family that the ledger does not name would not be asked for its position after a crash.
@@ -272,16 +334,8 @@ func (e *engine) commit(ctx context.Context) error {
 			return err
 		}
 	}
-	results := make([]writer.Result, len(open))
-	var commits errgroup.Group
-	commits.SetLimit(8)
-	for i, f := range open {
-		commits.Go(func() (err error) {
-			results[i], err = f.commit(ctx, len(open) == 1, e.Ledger != nil)
-			return err
-		})
-	}
-	err = commits.Wait()
+	results, errs := e.commitEach(ctx, open)
+	err = cmp.Or(errs...)
 	if len(results) > 0 {
 		e.Committed(results, err)
 	}
@@ -290,6 +344,20 @@ func (e *engine) commit(ctx context.Context) error {
 	}
 	e.due, e.bytes, e.committed, e.Replaces = time.Time{}, 0, true, false
 	return e.advance(ctx, stored)
+}
+
+func (e *engine) commitEach(ctx context.Context, open []*family) ([]writer.Result, []error) {
+	results, errs := make([]writer.Result, len(open)), make([]error, len(open))
+	var commits errgroup.Group
+	commits.SetLimit(8)
+	for i, f := range open {
+		commits.Go(func() error {
+			results[i], errs[i] = f.commit(ctx, len(open) == 1, e.Ledger != nil)
+			return nil
+		})
+	}
+	_ = commits.Wait() // Each family has its own error.
+	return results, errs
 }
 
 // flush stages all rows of all families, so that a bad one fails the commit before any table has changed.
@@ -304,13 +372,15 @@ func (e *engine) flush(ctx context.Context) (open []*family, err error) {
 		if f.load == nil {
 			continue
 		}
-		if err := f.handOver(ctx); err != nil {
+		err := f.handOver(ctx)
+		if err == nil {
+			err = f.load.Flush(ctx)
+		}
+		if err == nil {
+			open = append(open, f)
+		} else if err := e.isolate(ctx, f, err); err != nil {
 			return nil, err
 		}
-		if err := f.load.Flush(ctx); err != nil {
-			return nil, err
-		}
-		open = append(open, f)
 	}
 	return open, nil
 }

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,6 +23,8 @@ type mark struct {
 	source.Position
 	// Alone says that no other family was in that commit, so that all were complete up to here once it had landed.
 	Alone bool `json:"alone,omitempty"`
+	// Rejected says that a row has been rejected, so that the table may have an old version of it.
+	Rejected bool `json:"rejected,omitempty"`
 }
 
 type marks map[string]mark
@@ -33,6 +36,10 @@ type family struct {
 	name string
 	// has is nil until it has been read. next is what the open load adds to it.
 	has, next marks
+	// replicated marks a table of a replica, and left one that takes no changes for now.
+	replicated, left bool
+	// exists is known along with has. partial says that the open load has updates which leave columns as they are.
+	exists, partial bool
 	// load is nil between a commit and the next row.
 	load *writer.Load
 	rows *normalize.Normalizer
@@ -66,7 +73,7 @@ func (f *family) begin(ctx context.Context, truncate bool) error {
 	if f.load != nil {
 		return nil
 	}
-	l, err := f.Writer.Begin(ctx, writer.Options{Truncate: truncate})
+	l, err := f.Writer.Begin(ctx, writer.Options{Truncate: truncate, Retracts: f.Retracts, Declares: f.replicated})
 	if err != nil {
 		return err
 	}
@@ -78,7 +85,7 @@ func (f *family) begin(ctx context.Context, truncate bool) error {
 	if f.has != nil && !maps.Equal(stored, f.has) {
 		return fault.Conflictf("table %s: another load, or a restore, has moved the stream's position; nothing was lost, so run it again", f.Hints.Table)
 	}
-	f.has = stored
+	f.has, f.exists = stored, l.Exists()
 	return nil
 }
 
@@ -127,7 +134,8 @@ func (f *family) stage(ctx context.Context, it item) error {
 	case jsonItem:
 		f.text = append(append(f.text, it.text...), '\n')
 	case batchItem:
-		return f.rows.AddBatch(ctx, f.origin(), it.batch, false)
+		f.partial = f.partial || it.batch.Schema().HasField(normalize.ColumnUnchanged)
+		return f.rows.AddWithMisfits(ctx, cmp.Or(it.origin, f.origin()), it.batch, it.origin != "", it.misfits)
 	}
 	return nil
 }
@@ -156,7 +164,7 @@ func (f *family) abort(ctx context.Context) {
 	if f.load != nil {
 		f.load.Abort(ctx)
 	}
-	f.load, f.rows, f.text, f.values = nil, nil, nil, nil
+	f.load, f.rows, f.text, f.values, f.partial = nil, nil, nil, nil, false
 }
 
 // commit makes the open load happen. If stored is set, the family's positions go with it.
@@ -165,7 +173,10 @@ func (f *family) commit(ctx context.Context, alone, stored bool) (writer.Result,
 	has := maps.Clone(f.has)
 	if stored && len(f.next) > 0 {
 		for partition, m := range f.next {
-			has[partition] = mark{m.Position, alone}
+			m.Alone, m.Rejected = alone, has[partition].Rejected || f.load.HasBadRows()
+			if has[partition] = m; m.Rejected && f.partial {
+				return writer.Result{}, fault.Dataf("table %s: an update leaves a column as it is, and may follow one that was rejected", f.Hints.Table)
+			}
 		}
 		if err := f.load.Values.Set(positionKey, has); err != nil {
 			return writer.Result{}, err

@@ -25,6 +25,8 @@ type ledger struct {
 	Complete map[string]source.Position `json:"complete"`
 	// Tables has the offsets at which the families stood then, by the source's name for each and by partition.
 	Tables map[string]map[string]int64 `json:"tables"`
+	// Standings takes the place of Tables for a replica.
+	Standings map[string]Standing `json:"standings,omitempty"`
 }
 
 func (e *engine) readLedger(ctx context.Context) (ledger, error) {
@@ -47,8 +49,11 @@ func (e *engine) readLedger(ctx context.Context) (ledger, error) {
 
 func (e *engine) writeLedger(ctx context.Context) error {
 	l := ledger{Format: ledgerFormat, Complete: e.complete, Tables: map[string]map[string]int64{}}
+	if r := e.replica; r != nil {
+		l.Complete, l.Standings = map[string]source.Position{"": r.head}, r.standings
+	}
 	for _, f := range e.order {
-		if f.has == nil {
+		if f.has == nil || e.replica != nil {
 			continue
 		}
 		l.Tables[f.name] = map[string]int64{}
@@ -76,6 +81,10 @@ func (e *engine) start(ctx context.Context) (source.Positions, error) {
 	l, err := e.readLedger(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if r := e.replica; r != nil {
+		r.head, r.standings = l.Complete[""], l.Standings
+		return from, nil
 	}
 	e.listed = l.Tables
 	for _, name := range slices.Sorted(maps.Keys(l.Tables)) {

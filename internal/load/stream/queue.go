@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/budget"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/source"
 )
 
@@ -19,22 +20,30 @@ const (
 	truncateItem
 	// tableItem only names its table, which a replace then empties.
 	tableItem
+	// tokenItem and leaveItem carry out the calls of a Replica.
+	tokenItem
+	leaveItem
 
 	// The others end a span of the items above. A checkpoint covers it.
 	checkpointItem
 	// overflowItem ends a piece of a span that has grown too large to wait for its checkpoint.
 	overflowItem
+	// syncItem asks for a commit, and has a channel to close then.
+	syncItem
 	// lastItem ends the rows of a source that has ended well.
 	lastItem
 )
 
 // item is one call of the source.
 type item struct {
-	kind     itemKind
-	table    *Table
-	row      any
-	text     []byte
-	batch    arrow.RecordBatch
+	kind  itemKind
+	table *Table
+	row   any
+	text  []byte
+	batch arrow.RecordBatch
+	// origin is set, and misfits may be, for the batch of a replica.
+	origin   string
+	misfits  normalize.Misfits
 	position source.Position
 	size     int64
 }

@@ -33,6 +33,7 @@ type sink struct {
 	ctx     context.Context
 	options Options
 	queue   *queue
+	replica *Replica
 	// streams is set once the source has shown that it has checkpoints.
 	streams atomic.Bool
 
@@ -79,6 +80,14 @@ func (s *sink) add(it item) error {
 	if s.bytes > s.queue.limit() {
 		s.send(item{kind: overflowItem})
 	}
+	return s.err
+}
+
+// control adds an item that needs no checkpoint of its own.
+func (s *sink) control(it item) error {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.span = append(s.span, it)
 	return s.err
 }
 

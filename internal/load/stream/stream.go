@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/silt/silt/internal/base/budget"
+	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/internal/load/hints"
 	"github.com/silt/silt/internal/load/writer"
 	"github.com/silt/silt/source"
@@ -29,6 +30,8 @@ type Table struct {
 	Exported bool
 	// Joined says that several tables of the source can lead here.
 	Joined bool
+	// Retracts is as in writer.Options.
+	Retracts bool
 }
 
 // Options describe one read of a source.
@@ -50,6 +53,15 @@ type Options struct {
 	MaxBatch        int64
 	// Memory is what the queue may hold.
 	Memory budget.Allowance
+
+	// The others are for a Replicator. Reopen has Table describe each table anew, and Request describes a copy to its source.
+	Reopen  func()
+	Request func(*Table, *writer.Load) *extract.Request
+	// Refreshed is told once the settings that are for one load have been used, and Failed of a failure that the read goes on from.
+	Refreshed func()
+	Failed    func(error)
+	// Retained is told how many bytes the source keeps for this stream.
+	Retained func(bytes int64)
 }
 
 // stopGrace is how long a stream that is told to stop has for its last commit. Kubernetes allows 30 seconds.
@@ -65,6 +77,10 @@ func Run(ctx context.Context, reader source.Reader, o Options) error {
 
 	e := newEngine(o, reader)
 	out := newSink(reading, e)
+	if _, replicates := reader.(Replicator); replicates {
+		e.replica = &Replica{engine: e, sink: out}
+		out.replica, e.replica.refresh, e.Replaces, e.Whole = e.replica, o.Replaces, false, false
+	}
 	defer context.AfterFunc(ctx, func() {
 		if out.streams.Load() {
 			select {

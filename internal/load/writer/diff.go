@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/units"
@@ -59,15 +60,20 @@ func compareWhole(h hints.Hints) hints.Hints {
 	return h
 }
 
-// Diff ends a load that BeginDiff began.
-func (l *Load) Diff(ctx context.Context) (Difference, error) {
+// Diff ends a load that BeginDiff began. keepsLost says that a column which the source has lost keeps its values, and is not compared.
+func (l *Load) Diff(ctx context.Context, keepsLost bool) (Difference, error) {
 	defer l.Abort(ctx)
 	if err := l.Flush(ctx); err != nil {
 		return Difference{}, err
 	}
 	d := Difference{Rows: l.rows.Load(), Bad: l.bad.Rejects, Version: l.tables.Root.Version(), Warnings: l.report.Warnings}
+	c := load.Comparison{Spec: l.Hints.Merge, Where: l.where}
+	if lost := l.report.Drift.Missing; keepsLost && len(lost) > 0 {
+		c.Ignore = lost
+		d.Warnings = append(d.Warnings, "not compared, since the source has lost them: "+strings.Join(lost, ", "))
+	}
 	var err error
-	d.Difference, err = l.tables.Diff(ctx, l.Hints.Merge, l.where, l.Export != nil)
+	d.Difference, err = l.tables.Diff(ctx, c, l.Export != nil)
 	if d.Repeats > 0 && len(l.Hints.Merge.PrimaryKey) > 0 {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s of the source left out, since another has the same key", units.Count(d.Repeats, "row")))
 	}

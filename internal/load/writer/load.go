@@ -97,7 +97,17 @@ func (l *Load) readHints(table *arrow.Schema) (err error) {
 	if l.options.Refresh {
 		l.Hints.Refresh, l.Hints.Cursor.Whole = true, true
 	}
-	if l.options.Append {
+	if l.options.Mirror {
+		l.Hints.Disposition, l.Hints.Merge = journal.Merge, merge.Spec{Strategy: merge.Mirror, PrimaryKey: l.Hints.Merge.PrimaryKey}
+	}
+	// A load of whole tables has no changes that a filter could turn into deletes.
+	if o := l.options; l.Hints.Shaping != nil && (o.Mirror || o.Append || o.compares) {
+		l.Hints.Shaping.FilterDeletes, l.Hints.Shaping.FilterRemoves = false, !o.Append
+	}
+	if l.options.Retracts {
+		l.Hints.Merge = merge.Spec{}
+	}
+	if l.options.Append || l.options.Retracts {
 		l.Hints.Disposition, l.Hints.Rules = journal.Append, journal.MergeRules{}
 	}
 	if l.Hints.Mirrors() {
@@ -172,11 +182,18 @@ func (l *Load) loadOptions() load.Options {
 	if h.Rules.Where != "" {
 		o.Disposition, o.Merge = journal.Merge, merge.Spec{}
 	}
+	if l.options.Retracts {
+		o.Disposition, o.Merge, o.Rules.Retracts = journal.Merge, merge.Spec{Strategy: merge.Mirror}, true
+	}
+	o.Rules.Declares = l.options.Declares
 	if l.Listed {
 		o.Pipeline = l.Pipeline
 	}
 	return o
 }
+
+// Exists reports that the Delta table did when the load began.
+func (l *Load) Exists() bool { return l.tables != nil && l.tables.Snapshot() != nil }
 
 // Memory returns the load's share of the budget.
 func (l *Load) Memory() budget.Allowance { return l.target.Memory }

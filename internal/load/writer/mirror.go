@@ -35,7 +35,7 @@ func (l *Load) hasCursor() bool {
 const rejectedKey = "silt.rejected"
 
 func (l *Load) noteRejected() error {
-	rejected := l.bad.Rejects+l.bad.again > 0
+	rejected := l.HasBadRows()
 	if l.Cursor == nil || !l.Hints.Mirrors() || !rejected && l.stored.Values[rejectedKey] == nil {
 		return nil
 	}

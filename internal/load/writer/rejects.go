@@ -139,3 +139,6 @@ func (l *Load) checkRejects(result *Result) error {
 func (l *Load) MayBeOneFile(err error) bool {
 	return l.Hints.Rejects.On() && !l.AbsenceRemoves() && l.writeErr == nil && normalize.IsBadInput(err)
 }
+
+// HasBadRows reports that the load has met any, new or not. It follows Flush.
+func (l *Load) HasBadRows() bool { return l.bad.Rejects+l.bad.again > 0 }

@@ -72,6 +72,8 @@ type Options struct {
 	FromCursor bool
 	// Refresh starts afresh, and Append removes no row, whatever the hints say.
 	Refresh, Append bool
+	// Mirror makes the table equal to the load, whatever the hints say. The others are as in journal.MergeRules.
+	Mirror, Retracts, Declares bool
 	// compares is set by BeginDiff.
 	compares bool
 }

@@ -94,7 +94,7 @@ func (b *batcher) refuse(i int, v cast.Value, problem error) error {
 	if b.misfits == nil {
 		b.misfits = normalize.Misfits{}
 	}
-	row := int32(b.rows)
+	row := int32(b.builders[i].Len())
 	b.misfits[row] = append(b.misfits[row], normalize.Misfit{Column: i, JSON: v.AppendJSON(nil), Problem: problem})
 	b.builders[i].PadTo(int(row) + 1)
 	return nil

@@ -50,6 +50,8 @@ type column struct {
 	hinted, numbered bool
 	// withMask spells an inet that is one host with /32 or /128.
 	withMask bool
+	// remote marks a column of TextRows that the server converts.
+	remote bool
 }
 
 var (

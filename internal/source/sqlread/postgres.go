@@ -24,6 +24,11 @@ import (
 type postgres struct{ conn *pgconn.PgConn }
 
 func openPostgres(ctx context.Context, a Address) (database, error) {
+	conn, err := dialPostgres(ctx, a, nil)
+	return &postgres{conn}, err
+}
+
+func dialPostgres(ctx context.Context, a Address, parameters map[string]string) (*pgconn.PgConn, error) {
 	options := maps.Clone(a.options)
 	host, port := a.hostAndPort()
 	for key, value := range map[string]string{"host": host, "port": port, "user": a.user, "dbname": a.database} {
@@ -43,8 +48,9 @@ func openPostgres(ctx context.Context, a Address) (database, error) {
 	settings.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 		return pgproto3.NewFrontend(bufio.NewReaderSize(r, 256<<10), w)
 	}
+	maps.Copy(settings.RuntimeParams, parameters)
 	conn, err := pgconn.ConnectConfig(ctx, settings)
-	return &postgres{conn}, postgresError(err)
+	return conn, postgresError(err)
 }
 
 // encodeOptions spells a space as %20, since libpq's URLs take a + for itself.

@@ -1,7 +1,10 @@
 package sqlread
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,4 +76,41 @@ func CheckExcluded(ctx context.Context, a Address, tables []Table, excluded []st
 		}
 	}
 	return fault.Configf("sql_exclude_columns: no table has a column %q%s", missing[0], config.Suggest(missing[0], known))
+}
+
+// WithoutExcluded applies exclude_tables. A glob matches a table's name with or without its schema,
+// and in any case unless a table has just that spelling. The tables come with the error for a name that none has.
+func WithoutExcluded(s config.Section, all []Table, warn func(string)) ([]Table, error) {
+	kept := slices.Clone(all)
+	var unknown error
+	for _, glob := range s.Names("exclude_tables") {
+		if _, err := path.Match(glob, ""); err != nil {
+			return nil, fault.Configf("%s: %q is no glob; put \\ before a [ that is part of a name", s.Place("exclude_tables"), glob)
+		}
+		matches := func(t Table) bool {
+			return slices.ContainsFunc([]string{t.Name, t.Schema + "." + t.Name}, func(name string) bool {
+				// To path.Match a slash is special.
+				plain := strings.NewReplacer("/", "\x00")
+				matched, _ := path.Match(plain.Replace(strings.ToLower(glob)), plain.Replace(strings.ToLower(name)))
+				return matched && (name == t.Name || strings.Contains(glob, "."))
+			})
+		}
+		isExactly := func(t Table) bool { return t.Name == glob || t.Schema+"."+t.Name == glob }
+		switch {
+		case slices.ContainsFunc(all, isExactly):
+			kept = slices.DeleteFunc(kept, isExactly)
+		case slices.ContainsFunc(all, matches):
+			kept = slices.DeleteFunc(kept, matches)
+		case strings.ContainsAny(glob, "*?["):
+			warn(fmt.Sprintf("%s: no table matches %q", s.Place("exclude_tables"), glob))
+		default:
+			// A misspelt name would load the very table that was to be kept out.
+			var names []string
+			for _, t := range all {
+				names = append(names, t.Name)
+			}
+			unknown = fault.Configf("%s: there is no table %q%s", s.Place("exclude_tables"), glob, config.Suggest(glob, names))
+		}
+	}
+	return kept, cmp.Or(s.Err(), unknown)
 }

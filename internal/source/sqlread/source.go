@@ -230,12 +230,18 @@ func choose(run *extract.Request, t Table, columns []*column) ([]*column, error)
 			}
 		}
 	}
+	applyHints(run.Hints, all, columns)
+	return columns, run.Settings.Err()
+}
+
+// applyHints gives some of all columns their types.
+func applyHints(h hints.Hints, all, columns []*column) {
 	for _, c := range columns {
 		c.typ = c.natural
-		shaped := shapedName(run, all, c)
+		shaped := h.Shaping.Renamed(c.name, namesOf(all))
 		for _, name := range []string{naming.Legacy(shaped), shaped, naming.Normalize(shaped)} {
 			// The hint of a masked column is for its new values.
-			if hint := run.Hints.Columns[name]; hint.Type != nil && !shaping.Computes(shaped) {
+			if hint := h.Columns[name]; hint.Type != nil && !h.Shaping.Computes(shaped) {
 				c.typ, c.hinted = hint.Type, true
 			}
 		}
@@ -244,15 +250,6 @@ func choose(run *extract.Request, t Table, columns []*column) ([]*column, error)
 			c.typ = textType
 		}
 	}
-	return columns, run.Settings.Err()
-}
-
-// shapedName is c's name after rename_columns.
-func shapedName(run *extract.Request, all []*column, c *column) string {
-	if run.Hints.Shaping == nil {
-		return c.name
-	}
-	return run.Hints.Shaping.Renamed(c.name, namesOf(all))
 }
 
 func namesOf(columns []*column) []string {

@@ -119,7 +119,7 @@ func (s *splitter) key() *column {
 	}
 	usable := func(c *column) bool {
 		// Tasks carry values of the column that cuts them.
-		name := shapedName(s.run, s.columns, c)
+		name := s.run.Hints.Shaping.Renamed(c.name, namesOf(s.columns))
 		hidden := s.run.Hints.Shaping.Computes(name) || s.run.Hints.Shaping.Excludes(name)
 		return !hidden && rangeKey(s.db, c) != "" && arrow.TypeEqual(c.typ, c.natural)
 	}

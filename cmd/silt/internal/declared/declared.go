@@ -4,6 +4,8 @@ package declared
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -17,6 +19,7 @@ import (
 	_ "github.com/silt/silt/source/delta"
 	_ "github.com/silt/silt/source/files"
 	_ "github.com/silt/silt/source/iceberg"
+	_ "github.com/silt/silt/source/postgres"
 	_ "github.com/silt/silt/source/sqldb"
 )
 
@@ -113,4 +116,22 @@ func Snapshots(ctx context.Context, project *config.Project, name string) ([]ext
 		}
 	}
 	return nil, fault.Configf(`[resources.%s] does not have source = "iceberg"; for a Delta table, use silt history`, name)
+}
+
+// Probe tries the sources that can be tried, and returns what it has found.
+func Probe(ctx context.Context, p *pipeline.Pipeline, project *config.Project) (findings []pipeline.Finding, err error) {
+	sections, err := Sections(project, nil)
+	for _, section := range sections {
+		if section.Kind.Probe == nil {
+			continue
+		}
+		report := func(status, detail string) {
+			findings = append(findings, pipeline.Finding{Step: section.Resource, Status: status, Detail: detail})
+		}
+		if _, failed := p.Run(ctx, pipeline.FromReader(section.Resource, section.Kind.Probe(report))); failed != nil {
+			report("failed", failed.Error())
+			err = errors.Join(err, fmt.Errorf("resource %s: %w", section.Resource, failed))
+		}
+	}
+	return findings, err
 }

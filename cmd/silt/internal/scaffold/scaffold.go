@@ -19,7 +19,10 @@ import (
 	"github.com/silt/silt/internal/source/sqlread"
 )
 
-const filesKind = "files"
+const (
+	filesKind   = "files"
+	replicaKind = "pg_replication"
+)
 
 // Options say what to write. Only Source is needed.
 type Options struct {
@@ -45,8 +48,10 @@ type file struct {
 // project is what a source adds to the settings.
 type project struct {
 	config, secrets string
-	resources       []string
-	samples         []file
+	// destination has more keys for [destination.delta].
+	destination string
+	resources   []string
+	samples     []file
 }
 
 // Write makes a project in the working folder. If one of its files is there already, it writes none.
@@ -87,8 +92,10 @@ func describe(ctx context.Context, o Options) (project, error) {
 		return fromDatabase(ctx, o.URL)
 	case o.Source == sqlread.Kind:
 		return sampleDatabase(), nil
+	case o.Source == replicaKind:
+		return replicaOf(ctx, o.URL)
 	case o.Source != filesKind:
-		return project{}, fault.Configf("silt init starts from %s or %s, not from %q", filesKind, sqlread.Kind, o.Source)
+		return project{}, fault.Configf("silt init starts from %s, %s or %s, not from %q", filesKind, sqlread.Kind, replicaKind, o.Source)
 	case o.URL != "":
 		return project{}, fault.Configf("--url is for %s; for files, set path in the config.toml that silt init writes", sqlread.Kind)
 	}
@@ -105,6 +112,9 @@ func settingsFiles(o Options, p project) []file {
 	if strings.Contains(o.BucketURL, "://") && strings.ContainsAny(o.BucketURL, "@?") {
 		// It may hold a password or a token.
 		p.secrets, bucket = p.secrets+bucket, ""
+	}
+	if p.destination != "" {
+		bucket = cmp.Or(bucket, "\n[destination.delta]\n") + p.destination
 	}
 	var files []file
 	if !exists(".gitignore") {
@@ -153,6 +163,32 @@ func fromDatabase(ctx context.Context, url string) (project, error) {
 			key, sqlread.Kind, quote(t.String()))
 	}
 	return p, nil
+}
+
+func replicaOf(ctx context.Context, url string) (project, error) {
+	if url == "" {
+		return project{}, fault.Configf("%s has no sample; give the database as --url postgresql://user:password@host/name", replicaKind)
+	}
+	address, err := sqlread.ParseURL(url)
+	if err != nil {
+		return project{}, err
+	}
+	conn, err := sqlread.ConnectPostgres(ctx, address, false)
+	if err != nil {
+		return project{}, err
+	}
+	_ = conn.Close(ctx) // It has only shown that this is PostgreSQL.
+	schema, err := sqlread.OwnSchema(ctx, address)
+	tables := strings.TrimSuffix(sqlread.Table{Schema: schema, Name: "all"}.String(), "all") + "*"
+	return project{
+		resources: []string{"db"}, secrets: "\n[connections.db]\nurl = " + quote(url) + "\n",
+		destination: "# Deletion vectors spare a change the rewriting of its file. Readers must know them, as Spark with Delta 2.3 or later, DuckDB\n" +
+			"# and the QueryBuilder of deltalake 1.6.6 or later do. For others, remove this line before the first run.\n" +
+			`deltalake_configuration = { "delta.enableDeletionVectors" = "true" }` + "\n",
+		config: "\n# The first run makes a replication slot, which keeps WAL on the server until silt has read it. Run silt often, or with --follow,\n" +
+			"# and end the replica with: silt drop-slot db\n" +
+			fmt.Sprintf("[resources.db]\nsource = %q\nconnection = \"db\"\nsource_table = %s\n", replicaKind, quote(tables)),
+	}, err
 }
 
 func quote(text string) string {
