@@ -71,7 +71,7 @@ def test_every_table_ends_equal(silt: Silt, version: str) -> None:
                     if kill % 5 in (2, 3):
                         db.control("restart", "-m", "fast" if kill % 5 == 2 else "immediate")
                         db("UPDATE pgbench_branches SET bbalance = bbalance + 1")
-                        wait_until(lambda: db("SELECT FROM pg_replication_slots WHERE active"))
+                        wait_until(lambda: db("SELECT 1 FROM pg_replication_slots WHERE active"))
                     bench.kill()
                     assert process.poll() is None
                     process.kill()

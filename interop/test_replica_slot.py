@@ -26,7 +26,7 @@ def test_from_init_to_drop_slot(silt: Silt, postgres: Database) -> None:
     run_level(silt, postgres, "--refresh")
     assert len(slots(postgres)) == 1
     silt("drop-slot", "db")
-    assert slots(postgres) == {} and postgres("SELECT FROM pg_publication") == []
+    assert slots(postgres) == {} and postgres("SELECT 1 FROM pg_publication") == []
     postgres("DELETE FROM a")
     for command in [["run"], ["run", "--follow"], ["check"]]:
         assert "--refresh" in silt(*command, code=2).stderr

@@ -48,7 +48,7 @@ func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
 	}
 	rows := map[string]string{}
 	commandTable, _, _ := strings.Cut(string(text), "\n## ")
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z]+)[ `].*$").FindAllStringSubmatch(commandTable, -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)[ `].*$").FindAllStringSubmatch(commandTable, -1) {
 		rows[row[1]] = row[0]
 	}
 	root, commands := everyCommand()

@@ -23,8 +23,9 @@ func ConnectPostgres(ctx context.Context, a Address, replication bool) (*pgconn.
 	if a.kind != postgresKind {
 		return nil, fault.Configf("%s is not PostgreSQL; for other databases, use the source sql_database", a)
 	}
+	// UTC0 needs no files of time zones on the server.
 	parameters := map[string]string{
-		"TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "iso_8601", "extra_float_digits": "3", "bytea_output": "hex",
+		"TimeZone": "UTC0", "DateStyle": "ISO", "IntervalStyle": "iso_8601", "extra_float_digits": "3", "bytea_output": "hex",
 		"statement_timeout": "0", "idle_in_transaction_session_timeout": "0", "standard_conforming_strings": "on",
 	}
 	if replication {
