@@ -121,10 +121,11 @@ func EditRows(ctx context.Context, target Target, where string, set map[string]s
 	if err != nil {
 		return Result{}, err
 	}
-	if err := e.checkUpdate(ctx, slices.Sorted(maps.Keys(set))); err != nil {
+	key, err := e.checkUpdate(ctx, slices.Sorted(maps.Keys(set)))
+	if err != nil {
 		return Result{}, fmt.Errorf("table %s: %w", e.table.Name, err)
 	}
-	r, err := e.record(ctx, journal.Edit{Where: where, Set: set})
+	r, err := e.record(ctx, journal.Edit{Where: where, Set: set, Key: key})
 	if err != nil {
 		return Result{}, err
 	}
@@ -135,19 +136,21 @@ func EditRows(ctx context.Context, target Target, where string, set map[string]s
 }
 
 // checkUpdate refuses new values that would tie child rows to the wrong parents, now or at the next merge.
-func (e *editor) checkUpdate(ctx context.Context, names []string) error {
+// It returns the primary key if names has a part of it.
+func (e *editor) checkUpdate(ctx context.Context, names []string) (updated []string, err error) {
 	if len(names) == 0 {
-		return nil
+		return nil, nil
 	}
-	if children, err := e.Children(ctx); err != nil || len(children) == 0 {
-		return err
+	children, err := e.Children(ctx)
+	if err != nil {
+		return nil, err
 	}
 	key, err := e.mergedBy(ctx, merging.KeyParameter)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	schema := e.table.Snap.Metadata().Schema
-	if key == nil && e.table == e.Root && e.state.Number == 0 {
+	if key == nil && len(children) > 0 && e.table == e.Root && e.state.Number == 0 {
 		// dlt has loaded it, and makes the columns of a key NOT NULL.
 		for _, f := range schema.Fields() {
 			if !f.Nullable && !normalize.IsOwn(f.Name) {
@@ -157,15 +160,18 @@ func (e *editor) checkUpdate(ctx context.Context, names []string) error {
 	}
 	for _, name := range names {
 		same := func(other string) bool { return strings.EqualFold(name, other) }
-		if slices.ContainsFunc([]string{normalize.ColumnID, normalize.ColumnParentID, normalize.ColumnRootID}, same) {
-			return fault.Configf("--set: %s ties child rows to their parents, and cannot be updated", name)
-		}
-		if slices.ContainsFunc(key, same) {
-			return fault.Configf("--set: %s is in the primary key, from which the ids that child rows point at are made; "+
+		switch isKey := slices.ContainsFunc(key, same); {
+		case len(children) == 0 && isKey && !merging.KeepsVersions(schema):
+			updated = key
+		case len(children) == 0:
+		case slices.ContainsFunc([]string{normalize.ColumnID, normalize.ColumnParentID, normalize.ColumnRootID}, same):
+			return nil, fault.Configf("--set: %s ties child rows to their parents, and cannot be updated", name)
+		case isKey:
+			return nil, fault.Configf("--set: %s is in the primary key, from which the ids that child rows point at are made; "+
 				"delete the rows, and load them with their new key", name)
 		}
 	}
-	return nil
+	return updated, nil
 }
 
 // mergedBy returns the columns in a parameter of the table's latest merge that had some, with today's names.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
+	"github.com/silt/silt/destination"
 	"github.com/silt/silt/internal/testing/laketest"
 	"github.com/silt/silt/internal/testing/memstore"
 	"github.com/silt/silt/pipeline"
@@ -90,6 +91,16 @@ func TestAMirrorFollowsItsTable(t *testing.T) {
 			m.run(l, "0 0 4", "", hints...)
 		})
 	}
+}
+
+func TestAMirrorFillsAColumnThatWasDroppedFromItsTable(t *testing.T) {
+	m, l := newMirrored(t), laketest.New(t)
+	m.run(l, "3 0 0", "1,a 2,b 3,c", pipeline.Incremental("at"))
+	table, err := l.Pipeline.Table(t.Context(), "t")
+	l.Must(err)
+	_, err = table.Alter(t.Context(), destination.DropColumn("v"))
+	l.Must(err)
+	m.run(l, "0 3 0", "1,a 2,b 3,c", pipeline.Incremental("at"))
 }
 
 func TestAMirrorIsRightAfterAnotherWritersCommitAtAnyRequest(t *testing.T) {

@@ -232,3 +232,6 @@ func appendCanonical(dst []byte, v cast.Value, isRow bool) []byte {
 	}
 	return v.AppendJSON(dst)
 }
+
+// NewIDs returns ids for rows that have none from their content.
+func NewIDs(rows int) arrow.Array { return makeIDs(rows, nil, nil) }

@@ -144,7 +144,9 @@ func (s *shaper) checkNames() (err error) {
 		}
 	}
 	for _, r := range s.Renames {
-		missing("rename_columns", r.From, s.renamed, whole && !s.sawText)
+		if !r.Implied {
+			missing("rename_columns", r.From, s.renamed, whole && !s.sawText)
+		}
 	}
 	for _, f := range s.formulas() {
 		for _, input := range f.inputs {

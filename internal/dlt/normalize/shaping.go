@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/sql/expr"
 )
@@ -49,6 +51,8 @@ const (
 type Rename struct {
 	From Name
 	To   string
+	// Implied marks one that no setting has, and that need not find a column.
+	Implied bool
 }
 
 // Formula is the row_filter, or an entry of add_columns.
@@ -156,12 +160,30 @@ func (s *Shaping) Renamed(column string, all []string) string {
 func (s *Shaping) Original(column string) string {
 	if s != nil {
 		for _, r := range s.Renames {
-			if naming.Normalize(r.To) == naming.Normalize(column) {
+			if !r.Implied && naming.Normalize(r.To) == naming.Normalize(column) {
 				return r.From.Text
 			}
 		}
 	}
 	return column
+}
+
+// FollowRenames has a hidden column stay so under each name that leads to it, since the table has renamed it.
+func (s *Shaping) FollowRenames(table *arrow.Schema) {
+	hidden := s.hidden()
+	for _, f := range table.Fields() {
+		names := []string{f.Name}
+		for _, was := range deltaschema.Formers(f) {
+			names = append(names, was.Name)
+		}
+		isHidden := func(name string) bool { return slices.ContainsFunc(hidden, func(n Name) bool { return n.Is(name) }) }
+		at := slices.IndexFunc(names, isHidden)
+		for _, name := range names {
+			if at >= 0 && name != "" && !isHidden(name) && s.Renamed(name, nil) == name {
+				s.Renames = append(s.Renames, Rename{From: NewName(name), To: names[at], Implied: true})
+			}
+		}
+	}
 }
 
 // Computes reports that add_columns makes or replaces a column.
@@ -181,7 +203,9 @@ func (s *Shaping) String() string {
 	}
 	var text []byte
 	for _, r := range s.Renames {
-		text = fmt.Appendf(text, "rename %q %q\n", r.From.Text, r.To)
+		if !r.Implied {
+			text = fmt.Appendf(text, "rename %q %q\n", r.From.Text, r.To)
+		}
 	}
 	for _, f := range s.formulas() {
 		text = fmt.Appendf(text, "%q %q\n", f.setting(), f.expr)

@@ -23,6 +23,10 @@ func (c *Change) checkLoads() error {
 			return fault.Configf("--drop-column %s: the table is merged by that key, and without it the next merge would add every row again; "+
 				"merge by another key first, or load with --refresh", key)
 		}
+		if !strings.EqualFold(c.newName(key), key) && columns.Index(c.Meta.Schema, key) >= 0 {
+			return fault.Configf("the table is merged by %s, and the next merge would match rows by the other column that takes this name; "+
+				"rename the key alone, and merge by its new name before the old one is used again", key)
+		}
 	}
 	for _, at := range c.cursors {
 		old, name, found := c.cursorColumn(at)
@@ -34,7 +38,8 @@ func (c *Change) checkLoads() error {
 				"load with --refresh and another incremental_key first", old.Name)
 		}
 		if at.Column != name && deltaschema.Current(c.Meta.Schema, at.Column) != name && !strings.EqualFold(at.Column, name) {
-			return fault.Configf("a cursor is on %s, and would pass to the other column that takes this name; run a load between the two changes", at.Column)
+			return fault.Configf("a cursor is on %s, and would pass to the other column that takes this name; "+
+				"rename it alone, and run a load with the new name as incremental_key before the old one is used again", at.Column)
 		}
 		t := c.Meta.Schema.Field(columns.Index(c.Meta.Schema, name)).Type
 		if _, err := cursor.Parse(at.Last, t); slices.Contains(c.retyped, name) && (err != nil || !ordersAlike(old.Type, t)) {

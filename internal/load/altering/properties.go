@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/internal/delta/tablewrite"
 	"github.com/silt/silt/internal/sql/expr"
@@ -27,6 +28,11 @@ func checkSettable(flag, name string) error {
 		return fault.Configf("%s: %s is kept by the table's writers, and cannot be changed", flag, name)
 	}
 	return nil
+}
+
+func isSize(text string) bool {
+	size, err := units.ParseBytes(text)
+	return err == nil && size > 0
 }
 
 func containsFold(names []string, name string) bool {
@@ -62,6 +68,8 @@ func (c *Change) setProperties() error {
 		switch {
 		case slices.Contains(named, name) || slices.Contains(c.UnsetProperties, p.Name):
 			return fault.Configf("--set-property: %s is named twice", name)
+		case name == "delta.targetFileSize" && !isSize(p.Value):
+			return fault.Configf("--set-property: %s is a size, such as 134217728 or 128MiB, and not %q", name, p.Value)
 		case !known && !had && strings.HasPrefix(strings.ToLower(name), "delta."):
 			return fault.Configf("--set-property: Delta has no property %s that silt knows of; check its spelling, or start a name of your own with another word", name)
 		}

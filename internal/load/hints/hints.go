@@ -236,7 +236,7 @@ var transformCall = regexp.MustCompile("^\\s*(\\w+\\s*\\((?:[^,]*,)?)\\s*([^,`]+
 
 func (p *parser) readPartition() error {
 	for _, text := range p.partition {
-		if call := transformCall.FindStringSubmatch(text); call != nil && p.Direct {
+		if call := transformCall.FindStringSubmatch(text); call != nil && (p.Direct || p.table != nil && deltaschema.Current(p.table, call[2]) != call[2]) {
 			text = call[1] + "`" + p.column(call[2]) + "`)"
 		}
 		spec, err := partition.ParseSpec(text)

@@ -65,6 +65,9 @@ func (p *parser) readShaping() error {
 	if p.Shaping = ReadShaping(p.Section); p.Shaping == nil {
 		return nil
 	}
+	if p.table != nil {
+		p.Shaping.FollowRenames(p.table)
+	}
 	p.Shaping.FilterRemoves = p.AbsenceRemoves()
 	for _, name := range slices.Concat(p.Merge.Keys(), p.Merge.Version, p.ClusterBy, []string{p.Merge.HardDelete, p.Merge.DedupSort}) {
 		if name != "" && p.Shaping.Excludes(name) {

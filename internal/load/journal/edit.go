@@ -15,6 +15,8 @@ type Edit struct {
 	Purge *Purge            `json:"purge,omitempty"`
 	// Cursors are the family's, when the edit began.
 	Cursors []Cursor `json:"cursors,omitempty"`
+	// Key is the primary key of the table's merges, if the update sets a part of it.
+	Key []string `json:"key,omitempty"`
 }
 
 // Cursor is where the next load of some resource starts to read.

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/base/ahead"
+	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/batch/deltaschema"
@@ -22,6 +25,7 @@ import (
 	"github.com/silt/silt/internal/load/staging"
 	"github.com/silt/silt/internal/sql/expr"
 	"github.com/silt/silt/merge"
+	"github.com/silt/silt/txlog"
 )
 
 // MatchEdit finds the rows of a delete or an update, and the children that a delete takes along.
@@ -60,7 +64,41 @@ func (m *Merge) matchEdited(ctx context.Context, t *Table) error {
 	if err != nil {
 		return err
 	}
-	return m.matchRange(ctx, t, rowRange{m.ReaderOf(t.Member, t.Meta), append([]string{}, where.Columns()...), test}, live)
+	if err := m.matchRange(ctx, t, rowRange{m.ReaderOf(t.Member, t.Meta), append([]string{}, where.Columns()...), test}, live); err != nil {
+		return err
+	}
+	return m.checkNewKeys(ctx, t)
+}
+
+// checkNewKeys refuses an update after which two rows would have one primary key.
+func (m *Merge) checkNewKeys(ctx context.Context, t *Table) error {
+	key := m.Record.Edit.Key
+	if len(key) == 0 || !t.losesRows() || slices.ContainsFunc(key, func(name string) bool { return columns.Index(t.Meta.Schema, name) < 0 }) {
+		return nil
+	}
+	updated := func([]string) staging.Batches { return MapBatches(m.leaving(ctx, t, t.Meta, nil), t.update) }
+	match, err := merge.Match(ctx, merge.Spec{Strategy: merge.Upsert, PrimaryKey: key}, updated, func(search merge.Search) error {
+		var first int64
+		for b, err := range m.staying(ctx, t, search.Columns) {
+			if err == nil {
+				err = search.Visit(0, first, b, columns.Sequence(int(b.NumRows())))
+			}
+			if err != nil {
+				return err
+			}
+			first += b.NumRows()
+		}
+		return nil
+	}, m.Memory.For(budget.MergeKeys).Bytes())
+	if err != nil {
+		return err
+	}
+	t.Tx.Reads = func(txlog.File) bool { return true }
+	if _, taken := match.Counts(); taken+match.Repeats() > 0 {
+		return family.Impossible(fault.Dataf("--set: the table is merged by (%s), and %s would get a key that another has too; delete one of each pair first",
+			strings.Join(key, ", "), units.Count(taken+match.Repeats(), "row")))
+	}
+	return nil
 }
 
 // bindUpdate returns what gives rows their new values. Each is computed from the old row.
@@ -81,7 +119,7 @@ func (m *Merge) bindUpdate(schema *arrow.Schema) (func(arrow.RecordBatch) (arrow
 		}
 		parsed, err := expr.Parse(m.Record.Edit.Set[name])
 		if err == nil {
-			values[at], err = parsed.BindAt(schema, m.Record.Started, false)
+			values[at], err = parsed.BindStrictly(schema, m.Record.Started)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--set %s: %w", name, err)
@@ -100,6 +138,10 @@ func (m *Merge) bindUpdate(schema *arrow.Schema) (func(arrow.RecordBatch) (arrow
 			if err != nil {
 				return nil, family.Impossible(fmt.Errorf("--set %s: %w", schema.Field(i).Name, err))
 			}
+		}
+		// An id is made from its key, and the old key may come again.
+		if at := columns.Index(schema, normalize.ColumnID); len(m.Record.Edit.Key) > 0 && at >= 0 && values[at] == nil && cols[at].DataType().ID() == arrow.STRING {
+			cols[at] = normalize.NewIDs(int(old.NumRows()))
 		}
 		return array.NewRecordBatch(schema, cols, old.NumRows()), nil
 	}, nil

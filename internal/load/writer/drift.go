@@ -3,6 +3,7 @@ package writer
 import (
 	"strings"
 
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/taskfile"
 )
 
@@ -19,7 +20,8 @@ func (l *Load) columnsChanged() bool {
 	changed := len(drift.Added)+len(drift.Missing) > 0
 	now, before := taskfile.Digest([]byte(strings.Join(drift.Source, "\x00"))), ""
 	if known, err := l.Values.Get(columnsKey, &before); known && err == nil {
-		changed = now != before
+		// The table may have lost a column that the source has kept.
+		changed = now != before || len(drift.Added) > 0 && l.Hints.Contract.Columns == normalize.Evolve
 	}
 	_ = l.Values.Set(columnsKey, now) // A string always marshals.
 	return changed

@@ -82,7 +82,17 @@ func (e *Expr) BindCondition(schema *arrow.Schema) (*Bound, error) {
 
 // BindAt is Bind or BindCondition, with the time that current_timestamp gives.
 func (e *Expr) BindAt(schema *arrow.Schema, now time.Time, condition bool) (*Bound, error) {
+	return e.bindWith(newBinder(schema), now, condition)
+}
+
+// BindStrictly is BindAt for a value whose Eval fails with ErrUnconverted where SQL would make null of text unasked.
+func (e *Expr) BindStrictly(schema *arrow.Schema, now time.Time) (*Bound, error) {
 	b := newBinder(schema)
+	b.watchesText = true
+	return e.bindWith(b, now, false)
+}
+
+func (e *Expr) bindWith(b *binder, now time.Time, condition bool) (*Bound, error) {
 	b.now = now
 	root := b.bind(e.root)
 	if condition {
@@ -107,8 +117,12 @@ func (b *Bound) Eval(batch arrow.RecordBatch) (arrow.Array, error) {
 		return f.inputs[b.root.inputs[0]], nil
 	}
 	out, err := build(b.root.typ, int(batch.NumRows()), func(row int) value {
-		f.row = row
-		return b.root.eval(f)
+		f.row, f.unconverted = row, false
+		v := b.root.eval(f)
+		if v.null && f.unconverted && f.err == nil {
+			f.err = ErrUnconverted
+		}
+		return v
 	})
 	if f.err != nil {
 		return nil, fmt.Errorf("in %q: %w", b.text, f.err)

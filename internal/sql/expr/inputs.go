@@ -1,13 +1,13 @@
 package expr
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/silt/silt/internal/base/fault"
 )
 
 // Inputs names what the expression reads, once for each spelling: a column, or a field as in a.b.
@@ -103,7 +103,7 @@ func (e *Expr) BindInputs(o Binding) (*Positional, error) {
 func (p *Positional) Type() arrow.DataType { return p.root.typ }
 
 // ErrUnconverted is how Eval fails on a row that SQL would make null.
-var ErrUnconverted = errors.New("text stands where a number or a time must; use try_cast to take it for null")
+var ErrUnconverted = fault.Dataf("text stands where a number or a time must; use try_cast to take it for null")
 
 // Eval takes an array for each input and then, if they are Written, one for the text of each.
 // A row on which the expression fails is null, and is given to failed.
