@@ -314,6 +314,7 @@ func (s *setup) table(ctx context.Context, sourceName string) (*table, error) {
 		return nil, err
 	}
 	t.Writer, t.Schema, t.Exported = writer.New(c), t.description.Schema, s.export != nil
+	t.SetKey = func(key []string) { t.description.PrimaryKey = key }
 	s.tables[key] = t
 	return t, nil
 }
@@ -326,7 +327,7 @@ func (s *setup) writerConfig(ctx context.Context, t *table) (writer.Config, erro
 		Pipeline: s.project.Pipeline, Resource: s.env.Resource, Properties: s.project.Properties, AutoMaintain: s.project.AutoMaintain,
 		Progress: s.onRows, EmptyIsTrue: s.isTable() || s.replicates(),
 	}
-	if s.replicates() {
+	if _, partitioned := s.reader.(stream.Partitioned); partitioned || s.replicates() {
 		c.AutoMaintain = destination.Bool("auto_maintain", true)
 	}
 	var err error

@@ -39,6 +39,9 @@ type typedBatch struct {
 	shaped *shapedBatch
 	// before counts the earlier rows of its source.
 	before int64
+	// log and offsets name the rows instead, if they are records.
+	log     string
+	offsets []int64
 
 	report   Report
 	dropped  []bool
@@ -63,6 +66,11 @@ type Misfit struct {
 
 // AddWithMisfits is AddBatch for a load that rejects the rows with misfits.
 func (n *Normalizer) AddWithMisfits(ctx context.Context, name string, b arrow.RecordBatch, withIDs bool, misfits Misfits) error {
+	return n.addTyped(ctx, &typedBatch{name: name, rows: b, withIDs: withIDs, misfits: misfits})
+}
+
+func (n *Normalizer) addTyped(ctx context.Context, typed *typedBatch) error {
+	name, b := typed.name, typed.rows
 	if b.NumRows() > 0 {
 		n.pieces++
 	}
@@ -80,10 +88,8 @@ func (n *Normalizer) AddWithMisfits(ctx context.Context, name string, b arrow.Re
 	if name != n.typedName {
 		n.typedName, n.typedRows = name, 0
 	}
-	typed := &typedBatch{
-		name: name, rows: n.withGiven(b), withIDs: withIDs, afterText: n.inferred, table: root, opts: &n.opts, input: n.current, before: n.typedRows, problems: Problems{},
-		misfits: misfits,
-	}
+	typed.rows, typed.afterText, typed.table, typed.opts = n.withGiven(b), n.inferred, root, &n.opts
+	typed.input, typed.before, typed.problems = n.current, n.typedRows, Problems{}
 	n.typedRows += b.NumRows()
 	return n.submit(&job{batch: typed}, columns.Size(typed.rows))
 }
@@ -406,5 +412,9 @@ func (b *typedBatch) describe(row int32, problem error) Reject {
 		}
 	}
 	b.input.countReject()
-	return Reject{Source: b.name, Position: b.before + int64(row) + 1, Raw: append(bytes.TrimSuffix(raw, []byte{','}), '}'), Problem: problem, mark: mark}
+	r := Reject{Source: b.name, Position: b.before + int64(row) + 1, Raw: append(bytes.TrimSuffix(raw, []byte{','}), '}'), Problem: problem, mark: mark}
+	if b.offsets != nil {
+		r.Source, r.Position, r.Record = RecordName(b.log, b.offsets[row]), b.offsets[row], true
+	}
+	return r
 }

@@ -63,7 +63,7 @@ func plainReason(r Reject) string {
 		return failure.formula.setting() + ": the expression fails on this row"
 	}
 	text, reason := r.Problem.Error(), "the table cannot take the row"
-	if r.Position == 0 {
+	if r.IsFile() {
 		reason = "the file cannot be read"
 	} else if r.mark == 0 {
 		reason = "the row cannot be parsed"

@@ -21,6 +21,8 @@ type Reject struct {
 	Source string
 	// Position is the row's line in a file of text, and else its number. It is 0 for a whole file.
 	Position int64
+	// Record says that Position is an offset in a log, which may be 0, and that Source names it too.
+	Record bool
 	// Raw is the row as it was written, or as JSON if it came in another form.
 	Raw     []byte
 	Problem error
@@ -29,6 +31,9 @@ type Reject struct {
 	// mark is a digest of the values that shaping leaves alone, or 0.
 	mark uint64
 }
+
+// IsFile reports a whole file.
+func (r Reject) IsFile() bool { return r.Position == 0 && !r.Record }
 
 // IsBadInput reports an error that is the fault of what was read, and not of the settings or a store.
 func IsBadInput(err error) bool {
@@ -101,6 +106,10 @@ func (t *tape) addUnparsed(s *segment, r Reject) {
 
 func (t *tape) rejectText(s *segment, text span, lines *lineCounter, problem error) Reject {
 	s.input.countReject()
+	if s.records != nil {
+		offset := s.records.offsetAt(int(text.from))
+		return Reject{Source: RecordName(s.name, offset), Position: offset, Record: true, Raw: bytes.Clone(t.buf[text.from:text.to]), Problem: problem}
+	}
 	raw := bytes.Clone(bytes.TrimRight(t.buf[text.from:text.to], "\r\n"))
 	return Reject{Source: s.name, Position: lines.at(t.buf, s, int(text.from)), Raw: raw, Problem: problem}
 }

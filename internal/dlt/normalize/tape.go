@@ -41,9 +41,9 @@ type tape struct {
 	given  map[string]*node
 	shaped shapedTape
 
-	keys, items int
-	objects     uint64
-	repeated    int64
+	keys, items, records int
+	objects              uint64
+	repeated             int64
 }
 
 type span struct{ from, to uint32 }
@@ -62,6 +62,8 @@ type segment struct {
 	// header has the columns of a file that names them once, and is nil for JSON and Go values.
 	header []string
 	input  *SourceFile
+	// records is nil unless the rows are those of a log.
+	records *recordRun
 }
 
 // rowSet holds a tape's rows for one table.
@@ -134,8 +136,9 @@ func (t *tape) reset(largest int64) bool {
 	for _, set := range t.sets {
 		set.links = set.links[:0]
 	}
+	clear(t.segments)
 	t.buf, t.segments, t.spans, t.used = t.buf[:0], t.segments[:0], t.spans[:0], t.used[:0]
-	t.items, t.repeated, t.nulls = 0, 0, t.nulls[:0]
+	t.items, t.records, t.repeated, t.nulls = 0, 0, 0, t.nulls[:0]
 	t.unparsed, t.unparsedBytes, t.lines = nil, 0, lineCounter{}
 	return true
 }
@@ -291,6 +294,9 @@ func (t *tape) overwrite(n *node, row int32) {
 
 // place says where an offset lies in the input.
 func (t *tape) place(s *segment, offset int) string {
+	if s.records != nil {
+		return RecordName(s.name, s.records.offsetAt(offset))
+	}
 	before := t.buf[s.from:max(offset, s.from)]
 	column := s.column + len(before)
 	if i := bytes.LastIndexByte(before, s.newline); i >= 0 {
@@ -305,6 +311,9 @@ func (t *tape) locate(set *rowSet, c cell, err error) error {
 	s := t.segmentOf(row)
 	if t.goValues {
 		return fmt.Errorf("%s: row %d: %w", s.name, s.line+int(row-s.firstRow)+1, err)
+	}
+	if s.records != nil {
+		return fmt.Errorf("%s: %w", t.place(s, int(t.spans[row].from)), err)
 	}
 	offset := max(c.off, t.spans[row].from)
 	if c.kind >= anyTrue && c.size > 0 || int(offset) > s.to {

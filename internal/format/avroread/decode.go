@@ -1,6 +1,8 @@
 package avroread
 
 import (
+	"strconv"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -17,6 +19,7 @@ const valueBytes = 8
 // the one column "value".
 type Decoder struct {
 	input
+	whole   *avroType
 	schema  *arrow.Schema
 	columns []*column
 	rows    int64
@@ -26,11 +29,13 @@ type Decoder struct {
 }
 
 // NewDecoder takes a schema as JSON. No row may take more than rowLimit bytes once it is decoded.
-func NewDecoder(schema []byte, rowLimit int64) (*Decoder, error) {
-	t, err := parseSchema(schema)
+// references define the named types that it uses, each after those that it needs itself.
+func NewDecoder(schema []byte, rowLimit int64, references ...[]byte) (*Decoder, error) {
+	whole, err := parseWith(schema, references)
 	if err != nil {
 		return nil, err
 	}
+	t := whole
 	if t.kind != record || len(t.members) == 0 {
 		t = &avroType{kind: record, labels: []string{"value"}, members: []*avroType{t}}
 	}
@@ -38,13 +43,30 @@ func NewDecoder(schema []byte, rowLimit int64) (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range root.children {
-		c.bind(array.NewBuilder(memory.DefaultAllocator, c.typ))
-	}
-	return &Decoder{schema: arrow.NewSchema(root.typ.(*arrow.StructType).Fields(), nil), columns: root.children, rowLimit: rowLimit}, nil
+	d := &Decoder{whole: whole, schema: arrow.NewSchema(root.typ.(*arrow.StructType).Fields(), nil), columns: root.children, rowLimit: rowLimit}
+	d.Reset()
+	return d, nil
 }
 
-// Append decodes the value at the start of data, and returns what follows it. After an error, d is of no more use.
+// Reset drops the rows that have been appended, and an error.
+func (d *Decoder) Reset() {
+	d.err, d.rows, d.bytes = nil, 0, 0
+	for _, c := range d.columns {
+		c.bind(array.NewBuilder(memory.DefaultAllocator, c.typ))
+	}
+}
+
+// Schema is that of the batches.
+func (d *Decoder) Schema() *arrow.Schema { return d.schema }
+
+// JSON appends the value at the start of data to dst, and returns what follows it too. It leaves the rows alone.
+func (d *Decoder) JSON(dst, data []byte) (text, rest []byte, err error) {
+	one := Decoder{input: input{data: data}, rowEnd: d.rowLimit, rowLimit: d.rowLimit}
+	text = one.appendJSON(dst, d.whole, 0)
+	return text, data[one.at:], one.err
+}
+
+// Append decodes the value at the start of data, and returns what follows it. After an error, d is of no use until Reset.
 func (d *Decoder) Append(data []byte) (rest []byte, err error) {
 	d.data, d.at, d.rowEnd = data, 0, d.bytes+d.rowLimit
 	for i, c := range d.columns {
@@ -187,6 +209,14 @@ func (d *Decoder) appendJSON(dst []byte, t *avroType, depth int) []byte {
 			member(nil, t.members[0])
 		}
 		return append(dst, ']')
+	}
+	switch t.kind {
+	case long:
+		return strconv.AppendInt(dst, d.long(), 10)
+	case text:
+		v := d.sized(-1)
+		d.grow(int64(len(v)))
+		return jsonscan.Quote(dst, v)
 	}
 	// Through an array, a value is spelled as it is in any other column.
 	b := array.NewBuilder(memory.DefaultAllocator, t.scalar)

@@ -4,6 +4,7 @@ package avroread
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -73,6 +74,22 @@ func parseSchema(schema []byte) (*avroType, error) {
 	}
 	root := parsed.Root()
 	return namedTypes{}.convert(root, "")
+}
+
+// parseWith parses the references and the schema as the fields of one record, in which the later ones see the earlier.
+func parseWith(schema []byte, references [][]byte) (*avroType, error) {
+	if len(references) == 0 {
+		return parseSchema(schema)
+	}
+	all := []byte(`{"type":"record","name":"_references","fields":[`)
+	for i, reference := range references {
+		all = fmt.Appendf(all, `{"name":"r%d","type":%s},`, i, reference)
+	}
+	t, err := parseSchema(fmt.Appendf(all, `{"name":"value","type":%s}]}`, schema))
+	if err != nil {
+		return nil, err
+	}
+	return t.members[len(t.members)-1], nil
 }
 
 func dropDefaults(tree any) {

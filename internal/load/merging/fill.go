@@ -39,15 +39,24 @@ type Fill struct {
 	index  map[string]int
 	// values has, for each key that an update needs, where the wanted values of its row lie on the disk. They are nil while it has no row.
 	values map[xxh3.Uint128][]spill.Extent
-	disk   spill.File
-	buffer []byte
+	// orphans names a column of each key whose last update found no row. A source that repeats itself sends such
+	// updates, and then a delete or a whole row.
+	orphans map[xxh3.Uint128]string
+	disk    spill.File
+	buffer  []byte
 	// recalled counts the bytes that the present batch has taken from the disk.
 	recalled int64
 }
 
+// OrphanError is that of an update whose values are nowhere to be found.
+type OrphanError struct{ error }
+
+func (e *OrphanError) Unwrap() error { return e.error }
+
 // Run hands all rows of the load to write, in order, and without their marks.
 func (f *Fill) Run(ctx context.Context, write func(arrow.RecordBatch) error) error {
 	defer f.disk.Close()
+	f.orphans = map[xxh3.Uint128]string{}
 	f.index, f.values = map[string]int{}, map[xxh3.Uint128][]spill.Extent{}
 	if err := f.findNeeds(ctx); err != nil {
 		return err
@@ -70,6 +79,9 @@ func (f *Fill) Run(ctx context.Context, write func(arrow.RecordBatch) error) err
 			}
 			b = b.NewSlice(done.NumRows(), b.NumRows())
 		}
+	}
+	for _, column := range f.orphans {
+		return &OrphanError{fault.Dataf("an update leaves the column %q as it is, and the table does not have its row", column)}
 	}
 	return nil
 }
@@ -101,10 +113,8 @@ func (f *Fill) findNeeds(ctx context.Context) error {
 				if err := f.want(names); err != nil {
 					return err
 				}
-				if moved {
+				if f.values[own] = nil; moved {
 					f.values[previous] = nil
-				} else {
-					f.values[own] = nil
 				}
 			}
 			previous = own
@@ -273,14 +283,15 @@ func (f *Fill) complete(b arrow.RecordBatch, deleted []spill.Extent) (arrow.Reco
 		clear(leaves)
 		if marks.IsValid(row) {
 			names, moved := normalize.ParseUnchanged(marks.Value(row))
-			if moved {
+			// A move that comes a second time finds its row under the new key.
+			if moved && deleted != nil {
 				earlier = deleted
 			}
 			if earlier == nil {
-				return nil, nil, fault.Dataf("an update leaves the column %q as it is, and the table does not have its row", names[0])
+				f.orphans[key] = strings.Clone(names[0])
 			}
 			for _, name := range names {
-				if i := f.index[name]; i >= 0 {
+				if i := f.index[name]; i >= 0 && earlier != nil {
 					leaves[i] = true
 				}
 			}
@@ -288,8 +299,12 @@ func (f *Fill) complete(b arrow.RecordBatch, deleted []spill.Extent) (arrow.Reco
 		if err := f.appendRow(builders, values, row, leaves, earlier); err != nil {
 			return nil, nil, err
 		}
+		orphan := marks.IsValid(row) && earlier == nil
+		if !orphan {
+			delete(f.orphans, key)
+		}
 		switch deleted = nil; {
-		case !needed:
+		case !needed || orphan:
 		case deletes != nil && columns.Marked(deletes, row):
 			deleted, f.values[key] = own, nil
 		default:

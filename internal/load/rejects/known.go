@@ -46,7 +46,7 @@ func ReadKnown(ctx context.Context, snap *txlog.Snapshot, table scan.Table) (Kno
 // its error. Rows that differ only in what is concealed share that, so each stored one stands for only one of them.
 func (k Known) Meets(r normalize.Reject) bool {
 	source := []byte(asText(r.Source))
-	if r.Raw != nil || r.Position == 0 {
+	if r.Raw != nil || r.IsFile() {
 		return r.Raw != nil && k[digest(source, r.Raw, nil)] > 0
 	}
 	key := digest(source, []byte(asText(r.Problem.Error())), nil)

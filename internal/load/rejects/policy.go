@@ -52,7 +52,7 @@ func (t *Tally) Count(r normalize.Reject) {
 	if t.Rejects++; t.Rejects == 1 {
 		t.First = Describe(r)
 	}
-	if r.Position == 0 {
+	if r.IsFile() {
 		t.Files++
 	}
 }

@@ -52,7 +52,7 @@ func Rows(list []normalize.Reject, at time.Time) arrow.RecordBatch {
 	rawBytes, problem, rejectedAt := b.Field(3).(*array.BinaryBuilder), b.Field(4).(*array.StringBuilder), b.Field(5).(*array.TimestampBuilder)
 	for _, r := range list {
 		source.Append(asText(r.Source))
-		position.AppendValues([]int64{r.Position}, []bool{r.Position > 0})
+		position.AppendValues([]int64{r.Position}, []bool{!r.IsFile()})
 		switch {
 		case r.Raw == nil:
 			raw.AppendNull()
@@ -75,7 +75,7 @@ func asText(s string) string { return strings.ToValidUTF8(s, string(utf8.RuneErr
 // Describe says where a reject is and what is wrong with it.
 func Describe(r normalize.Reject) string {
 	switch problem := r.Problem.Error(); {
-	case r.Position > 0:
+	case r.Position > 0 && !r.Record:
 		return fmt.Sprintf("%s, position %d: %s", r.Source, r.Position, problem)
 	case strings.Contains(problem, r.Source):
 		return problem

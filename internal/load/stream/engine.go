@@ -21,9 +21,11 @@ type engine struct {
 	Options
 	reader source.Reader
 	// replica is nil unless the reader is a Replicator.
-	replica  *Replica
-	families map[*Table]*family
-	order    []*family
+	replica *Replica
+	// partitions is nil unless it is a Partitioned.
+	partitions *Partitions
+	families   map[*Table]*family
+	order      []*family
 	// complete is how far all tables have come, reached is the last checkpoint of each partition, and listed is what the ledger has.
 	complete, reached map[string]source.Position
 	listed            map[string]map[string]int64
@@ -135,6 +137,8 @@ func (e *engine) consume(ctx context.Context, items []item, sent time.Time) erro
 			err = e.checkpoint(ctx, span, end.position, sent)
 		case overflowItem:
 			err = e.overflow(ctx, span)
+		case callItem:
+			err = end.row.(func(context.Context, time.Time) error)(ctx, sent)
 		case syncItem:
 			if err = e.sync(ctx, span); err == nil {
 				// The source now has the families, and sends nothing until it has this.
@@ -288,6 +292,9 @@ func (e *engine) hasSpan(ctx context.Context, f *family, at source.Position) (bo
 
 // finish follows the last rows of a source that has ended well. Any that it has are those of a source without checkpoints.
 func (e *engine) finish(ctx context.Context, span []item) error {
+	if e.partitions != nil {
+		return e.partitions.finish(ctx)
+	}
 	if e.replica != nil {
 		return e.sync(ctx, span)
 	}
@@ -319,6 +326,9 @@ func (e *engine) finish(ctx context.Context, span []item) error {
 
 // commit commits every open load, and then records and acknowledges the positions.
 func (e *engine) commit(ctx context.Context) error {
+	if e.partitions != nil {
+		return e.partitions.commit(ctx)
+	}
 	open, err := e.flush(ctx)
 	if err != nil {
 		return err

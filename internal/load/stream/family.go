@@ -36,6 +36,8 @@ type family struct {
 	name string
 	// has is nil until it has been read. next is what the open load adds to it.
 	has, next marks
+	// logs takes their place for a Partitioned.
+	logs *logs
 	// replicated marks a table of a replica, and left one that takes no changes for now.
 	replicated, left bool
 	// exists is known along with has. partial says that the open load has updates which leave columns as they are.
@@ -77,7 +79,10 @@ func (f *family) begin(ctx context.Context, truncate bool) error {
 	if err != nil {
 		return err
 	}
-	f.load = l
+	if f.load = l; f.logs != nil {
+		f.exists = l.Exists()
+		return f.checkLogs()
+	}
 	stored := marks{}
 	if _, err := l.Values.Get(positionKey, &stored); err != nil {
 		return fmt.Errorf("the stored position of %s is damaged: %w; start over with --refresh", f.Hints.Table, err)

@@ -78,6 +78,9 @@ func (e *engine) start(ctx context.Context) (source.Positions, error) {
 	if e.Ledger == nil {
 		return from, nil
 	}
+	if e.partitions != nil {
+		return from, e.partitions.start(ctx)
+	}
 	l, err := e.readLedger(ctx)
 	if err != nil {
 		return nil, err

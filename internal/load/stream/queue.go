@@ -30,6 +30,8 @@ const (
 	overflowItem
 	// syncItem asks for a commit, and has a channel to close then.
 	syncItem
+	// callItem has a function of Partitions, for the engine to call.
+	callItem
 	// lastItem ends the rows of a source that has ended well.
 	lastItem
 )

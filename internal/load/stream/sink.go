@@ -30,10 +30,11 @@ var errClosed = errors.New("the source has sent something after its Read returne
 // sink is the source's end of a stream.
 type sink struct {
 	seal.Type
-	ctx     context.Context
-	options Options
-	queue   *queue
-	replica *Replica
+	ctx        context.Context
+	options    Options
+	queue      *queue
+	replica    *Replica
+	partitions *Partitions
 	// streams is set once the source has shown that it has checkpoints.
 	streams atomic.Bool
 

@@ -32,6 +32,8 @@ type Table struct {
 	Joined bool
 	// Retracts is as in writer.Options.
 	Retracts bool
+	// SetKey changes the primary key that the source has described, from the next load on.
+	SetKey func(key []string)
 }
 
 // Options describe one read of a source.
@@ -81,6 +83,11 @@ func Run(ctx context.Context, reader source.Reader, o Options) error {
 		e.replica = &Replica{engine: e, sink: out}
 		out.replica, e.replica.refresh, e.Replaces, e.Whole = e.replica, o.Replaces, false, false
 	}
+	if partitioned, ok := reader.(Partitioned); ok {
+		e.partitions = newPartitions(e, out, partitioned.Share(o.Settings))
+		out.partitions = e.partitions
+		defer e.partitions.end()
+	}
 	defer context.AfterFunc(ctx, func() {
 		if out.streams.Load() {
 			select {
@@ -100,6 +107,9 @@ func Run(ctx context.Context, reader source.Reader, o Options) error {
 		err := e.drain(work, out.queue)
 		out.queue.fail(err)
 		stopReading(err)
+		if e.partitions != nil {
+			err = e.partitions.stopped(err)
+		}
 		written <- err
 	}()
 	readErr := reader.Read(reading, from, out)

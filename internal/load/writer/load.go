@@ -3,6 +3,7 @@ package writer
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,6 +48,8 @@ type Load struct {
 	// where is the replace_where of a load that is only compared.
 	where  string
 	stored cursor.Stored
+	// shared has what SetShared has set, by the name of its cursor.
+	shared map[string]json.RawMessage
 	// loaded is what earlier loads have taken, and unloaded what a task has found that its plan must not remember.
 	loaded, unloaded journal.FileSet
 

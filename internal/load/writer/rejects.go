@@ -81,7 +81,7 @@ func (l *Load) setAside(ctx context.Context, chunk normalize.Chunk) (normalize.C
 func (l *Load) spare(ctx context.Context, chunk normalize.Chunk) error {
 	for _, r := range chunk.Rejects {
 		switch {
-		case r.Position == 0 && l.AbsenceRemoves():
+		case r.IsFile() && l.AbsenceRemoves():
 			return fault.Dataf("%s. The file cannot be rejected, since this load would remove the rows that it holds; mend it, or take it away", rejects.Describe(r))
 		case r.Keyed || !l.sparesRejected():
 		case l.sparedKey() == nil:

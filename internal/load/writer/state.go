@@ -135,6 +135,10 @@ func (l *Load) change() (journal.Change, error) {
 		}
 		change.Cursors = map[string]json.RawMessage{l.stateName(): raw}
 	}
+	if len(l.shared) > 0 {
+		maps.Copy(l.shared, change.Cursors)
+		change.Cursors = l.shared
+	}
 	if l.tables != nil && l.tables.StateLost() && len(change.Cursors)+len(change.Files) > 0 && l.Hints.Disposition == journal.Append {
 		return change, fault.Configf("the load records in %s/%s/_silt are gone, so an append would load rows again; "+
 			"put the folder back, or start over with --refresh", l.target.Dataset.URL(), l.target.Table)

@@ -19,6 +19,7 @@ import (
 	_ "github.com/silt/silt/source/delta"
 	_ "github.com/silt/silt/source/files"
 	_ "github.com/silt/silt/source/iceberg"
+	_ "github.com/silt/silt/source/kafka"
 	_ "github.com/silt/silt/source/postgres"
 	_ "github.com/silt/silt/source/sqldb"
 )

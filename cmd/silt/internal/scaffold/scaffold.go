@@ -22,6 +22,7 @@ import (
 const (
 	filesKind   = "files"
 	replicaKind = "pg_replication"
+	kafkaKind   = "kafka"
 )
 
 // Options say what to write. Only Source is needed.
@@ -94,8 +95,10 @@ func describe(ctx context.Context, o Options) (project, error) {
 		return sampleDatabase(), nil
 	case o.Source == replicaKind:
 		return replicaOf(ctx, o.URL)
+	case o.Source == kafkaKind:
+		return topicOf(o.URL)
 	case o.Source != filesKind:
-		return project{}, fault.Configf("silt init starts from %s, %s or %s, not from %q", filesKind, sqlread.Kind, replicaKind, o.Source)
+		return project{}, fault.Configf("silt init starts from %s, %s, %s or %s, not from %q", filesKind, sqlread.Kind, replicaKind, kafkaKind, o.Source)
 	case o.URL != "":
 		return project{}, fault.Configf("--url is for %s; for files, set path in the config.toml that silt init writes", sqlread.Kind)
 	}
