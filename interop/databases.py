@@ -79,7 +79,9 @@ def run_postgres(version: str = "") -> Iterator[Postgres]:
         settings |= {"wal_level": "logical", "max_replication_slots": 100, "wal_sender_timeout": "10s"}
         with open(folder / "data/postgresql.conf", "a") as conf:
             conf.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
-        server = Postgres(f"postgresql+psycopg2://silt:{quote(PASSWORD, safe='')}@{HOST}:{port}/postgres", prefix / "bin", folder, user)
+        server = Postgres(
+            f"postgresql+psycopg2://silt:{quote(PASSWORD, safe='')}@{HOST}:{port}/postgres", prefix / "bin", folder, user
+        )
         try:
             server.control("start")
             yield server

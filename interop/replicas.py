@@ -25,7 +25,10 @@ def declare(silt: Silt, db: Database, top: str = "", **settings: object) -> None
 def differences(silt: Silt, db: Database, *tables: str) -> dict[str, tuple[list[Any], list[Any]]]:
     """The first rows that only the database has, and that only delta-rs finds, of each table with any."""
     found = {}
-    listed = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition"
+    listed = (
+        "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace "
+        "AND relkind IN ('r', 'p') AND NOT relispartition"
+    )
     for table in tables or [name for (name,) in db(listed)]:
         with db.connect() as cursor:
             cursor.execute(f'SELECT * FROM "{table}"')
@@ -47,7 +50,9 @@ def run_level(silt: Silt, db: Database, *args: str) -> str:
 
 def slots(db: Database) -> dict[str, int]:
     """How far each of the database's slots has been moved."""
-    return dict(db("SELECT slot_name, (confirmed_flush_lsn - '0/0')::int8 FROM pg_replication_slots WHERE database = current_database()"))
+    return dict(
+        db("SELECT slot_name, (confirmed_flush_lsn - '0/0')::int8 FROM pg_replication_slots WHERE database = current_database()")
+    )
 
 
 def present(db: Database) -> int:

@@ -11,17 +11,33 @@ from test_sql import COMMON, TYPES
 
 def test_values_are_those_of_sql_database(silt: Silt, postgres: Database) -> None:
     postgres("CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE pair AS (n int, s text); CREATE DOMAIN price AS numeric(6,2)")
-    more = [("float8", "'-Infinity'"), ("real", "0.1"), ("time", "'01:02:03.5'"), ("timestamptz[]", "ARRAY[now()]"), ("date", "'0001-01-01'")]
-    more += [("text[]", r"""ARRAY['a"b', 'c\d', 'NULL', NULL, '']"""), ("pair[]", "ARRAY[(1, 'x,y')::pair]"), ("bytea", "''"), ("jsonb", "'null'")]
+    more = [
+        ("float8", "'-Infinity'"),
+        ("real", "0.1"),
+        ("time", "'01:02:03.5'"),
+        ("timestamptz[]", "ARRAY[now()]"),
+        ("date", "'0001-01-01'"),
+    ]
+    more += [
+        ("text[]", r"""ARRAY['a"b', 'c\d', 'NULL', NULL, '']"""),
+        ("pair[]", "ARRAY[(1, 'x,y')::pair]"),
+        ("bytea", "''"),
+        ("jsonb", "'null'"),
+    ]
     types = [kind[:2] for kind in COMMON + TYPES["postgresql"]] + more
     postgres(f"CREATE TABLE t (id int PRIMARY KEY, {', '.join(f'c{i} {name}' for i, (name, _) in enumerate(types))})")
     insert = f"INSERT INTO t VALUES (1, {', '.join(value for _, value in types)})"
     postgres(insert)
     declare(silt, postgres)
     silt("run")
-    postgres("CREATE TEMPORARY TABLE two AS SELECT * FROM t; UPDATE two SET id = 2; INSERT INTO t SELECT * FROM two; INSERT INTO t VALUES (3)")
+    postgres(
+        "CREATE TEMPORARY TABLE two AS SELECT * FROM t; UPDATE two SET id = 2; "
+        "INSERT INTO t SELECT * FROM two; INSERT INTO t VALUES (3)"
+    )
     assert "copied again" not in silt("run").stdout
-    copied, streamed, empty = ({k: v for k, v in row.items() if k[0] == "c"} for row in sorted(by_delta_rs(silt.path("t")), key=lambda row: row["id"]))
+    copied, streamed, empty = (
+        {k: v for k, v in row.items() if k[0] == "c"} for row in sorted(by_delta_rs(silt.path("t")), key=lambda row: row["id"])
+    )
     assert streamed == copied and None not in copied.values() and set(empty.values()) == {None}
     silt("diff")
 
@@ -35,7 +51,8 @@ def test_each_kind_of_change(silt: Silt, postgres: Database, top: str) -> None:
         f"INSERT INTO bare VALUES (1, 'x'), (1, 'x'), (1, 'x'), (NULL, NULL), (2, {LARGE})",
         "CREATE TABLE swapped (id int PRIMARY KEY DEFERRABLE, n int); ALTER TABLE swapped REPLICA IDENTITY FULL",
         "INSERT INTO swapped VALUES (1, 1), (2, 2)",
-        "CREATE TABLE coded (id int PRIMARY KEY, code text NOT NULL UNIQUE); ALTER TABLE coded REPLICA IDENTITY USING INDEX coded_code_key",
+        "CREATE TABLE coded (id int PRIMARY KEY, code text NOT NULL UNIQUE); "
+        "ALTER TABLE coded REPLICA IDENTITY USING INDEX coded_code_key",
         "INSERT INTO coded VALUES (1, 'a'), (2, 'b')",
         "CREATE TABLE parted (id int PRIMARY KEY, a text) PARTITION BY RANGE (id)",
         "CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF parted DEFAULT",
@@ -44,12 +61,15 @@ def test_each_kind_of_change(silt: Silt, postgres: Database, top: str) -> None:
     declare(silt, postgres, top)
     run_level(silt, postgres)
     for statements in [
-        f"UPDATE t SET n = 1 WHERE id < 4; UPDATE t SET a = {LARGE} WHERE id = 2; UPDATE t SET n = 2 WHERE id = 2; DELETE FROM t WHERE id = 3",
-        "UPDATE t SET id = 11 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 4; UPDATE t SET id = 4, a = NULL WHERE id = 11; UPDATE t SET n = 5",
+        f"UPDATE t SET n = 1 WHERE id < 4; UPDATE t SET a = {LARGE} WHERE id = 2; "
+        "UPDATE t SET n = 2 WHERE id = 2; DELETE FROM t WHERE id = 3",
+        "UPDATE t SET id = 11 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 4; "
+        "UPDATE t SET id = 4, a = NULL WHERE id = 11; UPDATE t SET n = 5",
         f"INSERT INTO t VALUES (9, 0, {LARGE}, {LARGE}); UPDATE t SET id = 10 WHERE id = 9; UPDATE t SET n = 7 WHERE id = 10",
         "DELETE FROM bare WHERE ctid = (SELECT min(ctid) FROM bare WHERE n = 1); UPDATE bare SET n = 3 WHERE n = 2 OR n IS NULL",
         "INSERT INTO bare VALUES (1, 'x'), (4, 'y'); DELETE FROM bare WHERE n = 4; UPDATE swapped SET id = 3 - id",
-        "UPDATE coded SET id = 3 WHERE id = 1; DELETE FROM coded WHERE id = 2; UPDATE parted SET id = 30 WHERE id = 1; DELETE FROM parted WHERE id = 2",
+        "UPDATE coded SET id = 3 WHERE id = 1; DELETE FROM coded WHERE id = 2; "
+        "UPDATE parted SET id = 30 WHERE id = 1; DELETE FROM parted WHERE id = 2",
         f"UPDATE t SET n = 8; TRUNCATE t, bare; INSERT INTO t VALUES (1, 1, {LARGE}); UPDATE t SET n = 9",
         "BEGIN; DELETE FROM t; SAVEPOINT s; INSERT INTO bare VALUES (5); ROLLBACK TO s; COMMIT",
     ]:
@@ -71,10 +91,18 @@ def test_ddl_is_followed_and_costs_a_copy_only_where_it_must(silt: Silt, postgre
     run_level(silt, postgres)
     for copies, statements in [
         (False, "ALTER TABLE t ADD plain text"),
-        (False, "UPDATE t SET plain = 'x' WHERE id = 1; ALTER TABLE t ALTER d TYPE numeric(9,1); UPDATE t SET d = 12345.5 WHERE id = 2"),
+        (
+            False,
+            "UPDATE t SET plain = 'x' WHERE id = 1; ALTER TABLE t ALTER d TYPE numeric(9,1); "
+            "UPDATE t SET d = 12345.5 WHERE id = 2",
+        ),
         (False, "UPDATE t SET n = 3 WHERE id = 1; ALTER TABLE t DROP s; ALTER TYPE mood ADD VALUE 'sad'"),
         (False, "VACUUM FULL t"),
-        (False, "CREATE TABLE p4 PARTITION OF p FOR VALUES IN (4); CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1)"),
+        (
+            False,
+            "CREATE TABLE p4 PARTITION OF p FOR VALUES IN (4); CREATE TABLE later (id int PRIMARY KEY); "
+            "INSERT INTO later VALUES (1)",
+        ),
         (True, "ALTER TABLE t ADD s text"),
         (True, "ALTER TABLE t ADD seven int DEFAULT 7; ALTER TABLE t ALTER seven DROP DEFAULT"),
         (True, "ALTER TABLE t ADD counted serial"),
@@ -88,7 +116,11 @@ def test_ddl_is_followed_and_costs_a_copy_only_where_it_must(silt: Silt, postgre
         (False, "UPDATE t SET seven = 8"),
         (True, "DROP TABLE p0"),
         (True, "TRUNCATE p1"),
-        (True, "CREATE TABLE p5 (id int PRIMARY KEY); INSERT INTO p5 VALUES (5); ALTER TABLE p ATTACH PARTITION p5 FOR VALUES IN (5)"),
+        (
+            True,
+            "CREATE TABLE p5 (id int PRIMARY KEY); INSERT INTO p5 VALUES (5); "
+            "ALTER TABLE p ATTACH PARTITION p5 FOR VALUES IN (5)",
+        ),
         (True, "DROP TABLE later; CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (2)"),
     ]:
         postgres(statements)
@@ -106,11 +138,24 @@ def test_a_new_column_comes_without_a_row(silt: Silt, postgres: Database) -> Non
     assert by_delta_rs(silt.path("t"))[0]["v"] is None
 
 
+def test_a_large_value_follows_a_column_that_was_renamed_in_the_lake(silt: Silt, postgres: Database) -> None:
+    postgres("CREATE TABLE t (id int PRIMARY KEY, n int, a text)", f"INSERT INTO t VALUES (1, 1, {LARGE})")
+    declare(silt, postgres)
+    silt("run")
+    silt("alter", "t", "--rename-column", "a=body")
+    postgres("UPDATE t SET n = 2")
+    silt("run")
+    assert pick(by_delta_rs(silt.path("t")), "n", "body") == postgres("SELECT n, a FROM t")
+
+
 def test_a_log_of_changes(silt: Silt, postgres: Database) -> None:
     postgres("CREATE TABLE t (id int PRIMARY KEY, n int, a text)", f"INSERT INTO t VALUES (1, 1, {LARGE}), (9, -1, NULL)")
     declare(silt, postgres, write_disposition="append", row_filter="n > 0")
     silt("run")
-    postgres("UPDATE t SET n = 2; UPDATE t SET id = 2 WHERE id = 1", "DELETE FROM t WHERE id = 2; TRUNCATE t; INSERT INTO t VALUES (3, 3), (4, 0)")
+    postgres(
+        "UPDATE t SET n = 2; UPDATE t SET id = 2 WHERE id = 1",
+        "DELETE FROM t WHERE id = 2; TRUNCATE t; INSERT INTO t VALUES (3, 3), (4, 0)",
+    )
     silt("run")
     silt("run")
     rows = sorted(by_delta_rs(silt.path("t")), key=lambda row: (row["_commit_version"], row["_change_sequence"]))
@@ -127,7 +172,9 @@ def test_a_log_of_changes(silt: Silt, postgres: Database) -> None:
 
 
 def test_shaping_and_masking(silt: Silt, postgres: Database) -> None:
-    postgres("CREATE TABLE t (id int PRIMARY KEY, n int, secret text, body text, pw text, g int GENERATED ALWAYS AS (n + 1) VIRTUAL)")
+    postgres(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, secret text, body text, pw text, g int GENERATED ALWAYS AS (n + 1) VIRTUAL)"
+    )
     postgres(f"INSERT INTO t SELECT i, i, 'SECRET' || {LARGE}, {LARGE}, 'SECRET' || {LARGE} FROM generate_series(0, 3) i")
     settings = {"rename_columns": "body=Text", "row_filter": "n > 0", "add_columns": "secret=md5(secret),id=md5(id || '')"}
     declare(silt, postgres, exclude_columns=["pw"], **settings)
@@ -158,9 +205,13 @@ def test_a_rejected_update_leaves_no_old_value_behind(silt: Silt, postgres: Data
 
 def test_a_transaction_larger_than_memory(silt: Silt, postgres: Database) -> None:
     postgres("CREATE TABLE t (id int PRIMARY KEY, n int, a text); CREATE TABLE u (id int PRIMARY KEY)")
+    # The commit takes longer than the server waits for a word.
+    postgres(f"ALTER DATABASE {postgres.url.rpartition('/')[2]} SET wal_sender_timeout = '2s'")
     declare(silt, postgres, 'memory_limit = "64MiB"\n')
     silt("run")
-    postgres(f"INSERT INTO u VALUES (1); INSERT INTO t SELECT i, 0, i || {LARGE} FROM generate_series(1, 15000) i; UPDATE t SET n = 1")
+    postgres(
+        f"INSERT INTO u VALUES (1); INSERT INTO t SELECT i, 0, i || {LARGE} FROM generate_series(1, 15000) i; UPDATE t SET n = 1"
+    )
     assert "copied again" not in silt("run").stdout
     assert differences(silt, postgres) == {}
     assert DeltaTable(silt.path("t")).version() == 1

@@ -66,7 +66,10 @@ def test_every_table_ends_equal(silt: Silt, version: str) -> None:
         try:
             for kill in range(kills):
                 load = [pgbench[0], "-n", "-c2", "-R300", "-T600", pgbench[1]]
-                with subprocess.Popen(load, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as bench, following(silt) as process:
+                with (
+                    subprocess.Popen(load, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as bench,
+                    following(silt) as process,
+                ):
                     time.sleep(rng.uniform(0.2, 4))
                     if kill % 5 in (2, 3):
                         db.control("restart", "-m", "fast" if kill % 5 == 2 else "immediate")

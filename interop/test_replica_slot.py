@@ -1,14 +1,21 @@
 """pg_replication against a real server: the slot, the publication, and what goes wrong."""
 
+import dataclasses
 import json
+import re
 import shutil
+import subprocess
 
 from conftest import Silt
 from databases import Database, Postgres, postgres, postgres_server, run_postgres  # noqa: F401
 from deltalake import DeltaTable
 from replicas import declare, differences, following, present, run_level, slots, wait_until
+from servers import free_ports
 
-TABLES = "CREATE TABLE a (id int PRIMARY KEY, day date); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)"
+TABLES = (
+    "CREATE TABLE a (id int PRIMARY KEY, day date); CREATE TABLE b (id int PRIMARY KEY); "
+    "INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)"
+)
 
 
 def published(db: Database) -> list[str]:
@@ -38,12 +45,14 @@ def test_from_init_to_drop_slot(silt: Silt, postgres: Database) -> None:
 
 def test_no_table_is_published_whose_updates_would_fail(silt: Silt, postgres: Database) -> None:
     postgres(TABLES, 'CREATE TABLE "Bare" (n int)', "CREATE TABLE late (id int PRIMARY KEY DEFERRABLE)")
+    postgres("CREATE TABLE v (n int, g int GENERATED ALWAYS AS (n) VIRTUAL); ALTER TABLE v REPLICA IDENTITY FULL")
     declare(silt, postgres)
     for command in ["check", "run"]:
         message = silt(command, code=2).stderr
         assert 'ALTER TABLE public."Bare" REPLICA IDENTITY FULL;' in message and "public.late" in message
+        assert "public.v has REPLICA IDENTITY FULL and the virtual" in message
     assert slots(postgres) == {} and published(postgres) == []
-    declare(silt, postgres, exclude_tables=["Bare", "late"])
+    declare(silt, postgres, exclude_tables=["Bare", "late", "v"])
     silt("run")
     postgres("ALTER TABLE a DROP CONSTRAINT a_pkey", "INSERT INTO b VALUES (2)")
     assert "REPLICA IDENTITY FULL" in silt("run", code=2).stderr
@@ -56,14 +65,26 @@ def test_no_table_is_published_whose_updates_would_fail(silt: Silt, postgres: Da
 
 def test_what_others_have_made_is_used_and_left(silt: Silt, postgres: Database) -> None:
     name = "own_" + postgres.url.rpartition("/")[2]
-    postgres(TABLES, """CREATE PUBLICATION "It's ours" FOR TABLE a""", f"SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')")
+    postgres(
+        TABLES,
+        """CREATE PUBLICATION "It's ours" FOR TABLE a""",
+        f"SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')",
+    )
     postgres("INSERT INTO a VALUES (2)")
     declare(silt, postgres, slot_name=name, pub_name="It's ours")
     assert "ADD TABLE public.b" in silt("run", code=2).stderr
     postgres("""ALTER PUBLICATION "It's ours" ADD TABLE b""")
     run_level(silt, postgres)
-    postgres("""ALTER PUBLICATION "It's ours" DROP TABLE b""", "INSERT INTO b VALUES (2)", """ALTER PUBLICATION "It's ours" ADD TABLE b""")
+    postgres(
+        """ALTER PUBLICATION "It's ours" DROP TABLE b""",
+        "INSERT INTO b VALUES (2)",
+        """ALTER PUBLICATION "It's ours" ADD TABLE b""",
+    )
     assert "out of the publication" in run_level(silt, postgres)
+    postgres("""ALTER PUBLICATION "It's ours" SET (publish = 'insert')""", "DELETE FROM b")
+    assert "some kinds of change" in silt("run", code=2).stderr
+    postgres("""ALTER PUBLICATION "It's ours" SET (publish = 'insert, update, delete, truncate')""")
+    run_level(silt, postgres)
     silt("drop-slot", "shop")
     assert list(slots(postgres)) == [name] and published(postgres) == ["a", "b"]
 
@@ -79,7 +100,10 @@ def test_the_slot_moves_for_other_tables_and_for_nobody_else(silt: Silt, postgre
         assert "another process" in silt("run", code=4).stderr
     assert DeltaTable(silt.path("a")).version() == 0
     silt("run")
-    postgres("INSERT INTO a VALUES (2)", f"SELECT pg_replication_slot_advance('{next(iter(slots(postgres)))}', pg_current_wal_flush_lsn())")
+    postgres(
+        "INSERT INTO a VALUES (2)",
+        f"SELECT pg_replication_slot_advance('{next(iter(slots(postgres)))}', pg_current_wal_flush_lsn())",
+    )
     assert "--refresh" in silt("run", code=2).stderr
 
 
@@ -125,7 +149,10 @@ def test_a_table_that_was_restored_or_deleted_is_brought_level(silt: Silt, postg
 def test_a_kill_during_the_copy_keeps_the_finished_tables(silt: Silt, postgres: Database) -> None:
     postgres(TABLES)
     declare(silt, postgres)
-    postgres("CREATE TABLE slow AS SELECT i AS id, md5(i::text) AS v FROM generate_series(1, 600000) i; ALTER TABLE slow ADD PRIMARY KEY (id)")
+    postgres(
+        "CREATE TABLE slow AS SELECT i AS id, md5(i::text) AS v FROM generate_series(1, 600000) i; "
+        "ALTER TABLE slow ADD PRIMARY KEY (id)"
+    )
     with following(silt) as process:
         wait_until(lambda: any((silt.folder / "lake").glob("*/a/_silt/*.done")))
         process.kill()
@@ -162,3 +189,28 @@ def test_another_server_or_another_history_is_noticed(silt: Silt, postgres: Data
             shutil.chown(path, other.user)
         other.control("start")
         assert "restored" in silt("run", code=2).stderr
+
+
+def test_the_replica_goes_on_after_a_failover(silt: Silt) -> None:
+    with run_postgres() as primary:
+        primary(TABLES, "SELECT pg_create_physical_replication_slot('standby', true)")
+        (port,) = free_ports(1)
+        url = primary.url.replace("+psycopg2", "")
+        backup = [primary.programs / "pg_basebackup", "-d", url, "-D", "standby/data", "-R", "-S", "standby", "-c", "fast", "-N"]
+        subprocess.run(backup, cwd=primary.folder, user=primary.user, check=True)
+        standby = dataclasses.replace(primary, url=re.sub(r":\d+/", f":{port}/", primary.url), folder=primary.folder / "standby")
+        standby.control("start", "-o", f"-p {port} -c hot_standby_feedback=on -c sync_replication_slots=on")
+        try:
+            declare(silt, primary)
+            synced = "SELECT 1 FROM pg_replication_slots WHERE synced AND NOT temporary"
+            wait_until(lambda: silt("run") and primary("SELECT pg_log_standby_snapshot()") and standby(synced))
+            primary("UPDATE a SET id = 2")
+            silt("run")
+            primary("INSERT INTO b VALUES (2)")
+            primary.control("stop")
+            standby.control("promote")
+            standby("DELETE FROM b WHERE id = 1")
+            declare(silt, standby)
+            assert "copied again" not in run_level(silt, standby)
+        finally:
+            standby.control("stop", "-m", "immediate", check=False)

@@ -119,8 +119,8 @@ func tableNameOf(file string) string {
 }
 
 func (a *app) reportLoad(info *pipeline.LoadInfo, err error) error {
-	// The error says all that there is to say of a single load that failed.
-	if info == nil || err != nil && len(info.Loads) == 1 {
+	// The error says all that there is to say of a single load that failed, but not of a replica, whose other tables have gone on.
+	if info == nil || err != nil && len(info.Loads) == 1 && info.Loads[0].RetainedWAL == nil {
 		return err
 	}
 	a.printing.Lock()

@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/deltaschema"
 	"github.com/silt/silt/internal/batch/spill"
 	"github.com/silt/silt/internal/delta/scan"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -130,6 +131,9 @@ func (f *Fill) want(names []string) error {
 		}
 		at := -1
 		for _, spelling := range []string{naming.Legacy(name), naming.Normalize(name), name} {
+			if f.Snapshot != nil {
+				spelling = deltaschema.Current(f.Snapshot.Metadata().Schema, spelling)
+			}
 			if i := columns.Index(f.Staged.Columns, spelling); i >= 0 {
 				at = i
 			}

@@ -38,6 +38,8 @@ type table struct {
 	// Member is the id of its entry in the publication, or 0. Narrowed says that the entry leaves out rows or columns.
 	Member   uint32
 	Narrowed bool
+	// Published is the transaction that last set the publication's options.
+	Published string
 }
 
 // column is stored in a shape, so its names in JSON are short.
@@ -69,6 +71,7 @@ func (s *session) tablesSQL(where string) string {
 			AND a.attrelid = c.oid AND a.attnum = k.attnum) AS key`
 	const from = ` FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace`
 	return `SELECT ` + fields + `, n.nspname AS schema, c.relname AS name, member.oid::int8 AS member,
+		(SELECT xmin::text FROM pg_publication WHERE pubname = $1) AS published,
 		` + s.since(15, "member.prqual IS NOT NULL OR member.prattrs IS NOT NULL", "false") + ` AS narrowed,
 		c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS inherited,
 		(SELECT json_agg(leaf) FROM (SELECT ` + fields + from + ` WHERE c.oid = ANY (tree.oids) AND c.relkind <> 'p') leaf) AS leaves,
@@ -77,7 +80,7 @@ func (s *session) tablesSQL(where string) string {
 			` + s.since(11, `a.atthasmissing OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = ANY (tree.oids) AND attname = a.attname AND atthasmissing)`, "false") + ` AS filled,
 			CASE WHEN a.atttypid >= 16384 THEN (WITH RECURSIVE part (oid) AS (SELECT a.atttypid UNION
 					SELECT unnest(ARRAY[t.typelem, t.typbasetype] || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0))
-					FROM pg_type t JOIN part USING (oid))
+					FROM pg_type t JOIN part ON part.oid = t.oid)
 				SELECT json_agg(left(md5(label), 8)) FROM (SELECT e.oid || e.enumlabel::text FROM pg_enum e JOIN part ON e.enumtypid = part.oid
 					UNION ALL SELECT string_agg(f.attname::text || f.atttypid, ',' ORDER BY f.attnum) FROM part JOIN pg_type t ON t.oid = part.oid
 					JOIN pg_attribute f ON f.attrelid = t.typrelid AND f.attnum > 0 GROUP BY t.oid) labels (label)) END AS labels
@@ -167,6 +170,11 @@ func (s settings) keyOf(t *table) (key []string, err error) {
 
 // harm returns why publishing a table would make the application's updates and deletes fail.
 func (t *table) harm() error {
+	virtual := slices.IndexFunc(t.Columns, func(c column) bool { return c.Generated == "v" })
+	if virtual >= 0 && slices.ContainsFunc(append([]relation{t.relation}, t.Leaves...), func(r relation) bool { return r.Identity == "f" }) {
+		return fault.Configf("%s has REPLICA IDENTITY FULL and the virtual column %q, so updates and deletes would fail if it were published; "+
+			"list it in exclude_tables, or give it a primary key and run: ALTER TABLE %s REPLICA IDENTITY DEFAULT;", t, t.Columns[virtual].Name, t.SQL)
+	}
 	var statements []string
 	for _, r := range append([]relation{t.relation}, t.Leaves...) {
 		if r.Identity != "f" && (r.Identity == "n" || len(r.Key) == 0) {

@@ -46,8 +46,8 @@ func (r *run) publication(ctx context.Context) (own *publication, err error) {
 		}
 	}
 	if own != nil && !own.Complete {
-		return own, fault.Configf("the publication %s leaves out some kinds of change; leave pub_name out, or run: ALTER PUBLICATION %s SET (publish = 'insert, update, delete%s'); "+
-			"then, if silt has read it before, start over with --refresh", own.Name, identifier(own.Name), r.db.since(11, ", truncate", ""))
+		return own, fault.Configf("the publication %s leaves out some kinds of change; leave pub_name out, or run: ALTER PUBLICATION %s SET (publish = 'insert, update, delete%s');",
+			own.Name, identifier(own.Name), r.db.since(11, ", truncate", ""))
 	}
 	return own, err
 }

@@ -188,7 +188,7 @@ func (o *round) publishMembers(ctx context.Context, p *publication, refusals map
 	after, err := o.db.catalog(ctx, o.settings, o.pubName)
 	for name, t := range after.tables {
 		if m := o.members[name]; m != nil && m.OID == t.OID {
-			m.Member = t.Member
+			m.Member, m.Published = t.Member, t.Published
 		}
 	}
 	return err

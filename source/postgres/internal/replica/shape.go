@@ -15,14 +15,15 @@ const tokenFormat = 1
 type shape struct {
 	Format int `json:"format"`
 	// Epoch is that of the origin, and Settings a digest of those that shape the rows.
-	Epoch    string   `json:"epoch"`
-	Settings string   `json:"settings"`
-	Log      bool     `json:"log,omitempty"`
-	OID      uint32   `json:"oid"`
-	File     uint32   `json:"file"`
-	Member   uint32   `json:"member,omitempty"`
-	Key      []string `json:"key,omitempty"`
-	Columns  []column `json:"columns"`
+	Epoch     string   `json:"epoch"`
+	Settings  string   `json:"settings"`
+	Log       bool     `json:"log,omitempty"`
+	OID       uint32   `json:"oid"`
+	File      uint32   `json:"file"`
+	Member    uint32   `json:"member,omitempty"`
+	Published string   `json:"published"`
+	Key       []string `json:"key,omitempty"`
+	Columns   []column `json:"columns"`
 	// Leaves has the file of each partition.
 	Leaves map[uint32]uint32 `json:"leaves,omitempty"`
 	// Dropped names the columns that have gone since the last copy, and whose old values the Delta table keeps.
@@ -31,8 +32,8 @@ type shape struct {
 
 func (s settings) shapeOf(t *table, epoch string) shape {
 	now := shape{
-		Format: tokenFormat, Epoch: epoch, Settings: s.digest(), Log: s.log, OID: t.OID, File: t.File, Member: t.Member, Key: t.Key,
-		Columns: t.Columns, Leaves: map[uint32]uint32{},
+		Format: tokenFormat, Epoch: epoch, Settings: s.digest(), Log: s.log, OID: t.OID, File: t.File, Member: t.Member,
+		Published: t.Published, Key: t.Key, Columns: t.Columns, Leaves: map[uint32]uint32{},
 	}
 	for _, leaf := range t.Leaves {
 		now.Leaves[leaf.OID] = leaf.File
@@ -73,6 +74,8 @@ func (s shape) gap(now shape) string {
 		return "another table has taken its name"
 	case s.Member != now.Member:
 		return "it has been out of the publication"
+	case s.Published != now.Published:
+		return "the publication has been altered"
 	}
 	return ""
 }
@@ -91,7 +94,8 @@ func (s shape) silentChange(now shape, seesTruncate bool) string {
 		return "its key or its shaping has been set otherwise"
 	case !slices.Equal(s.Key, now.Key):
 		return "its key has changed"
-	case rewritten && !seesTruncate:
+	// Only a table that is published by its name cannot have been unlogged meanwhile.
+	case rewritten && (!seesTruncate || now.Member == 0):
 		return "it has been truncated or rewritten"
 	}
 	for _, c := range now.Columns {
