@@ -87,5 +87,5 @@ def digest(table: Path) -> object:
     connection = duckdb.connect()
     with one_core():
         connection.register("rows", QueryBuilder().register("t", opened).execute(f"SELECT {', '.join(quoted)} FROM t"))
-    values = ", ".join(f"epoch_us({name})" if name == '"created_at"' else name for name in quoted)
+    values = ", ".join(f"epoch_us({name})" if name in ('"created_at"', '"_kafka__ts__value"') else name for name in quoted)
     return names, connection.execute(f"SELECT count(*), sum(hash({values})) FROM rows").fetchall()

@@ -134,5 +134,36 @@ def mirror(table: str, url: str) -> None:
     merger.when_matched_update_all(changed).when_not_matched_insert_all().when_not_matched_by_source_delete().execute()
 
 
+def consumer(table: str, server: str, topic: str, count: str) -> None:
+    """Stores the same columns as silt, and commits every 500,000 records."""
+    import polars as pl
+    from confluent_kafka import Consumer, TopicPartition
+    from deltalake import write_deltalake
+
+    # By default the client pauses for a second whenever its queue is full.
+    client = Consumer(
+        {"bootstrap.servers": server, "group.id": "bench", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+    )
+    client.assign([TopicPartition(topic, partition, 0) for partition in client.list_topics(topic).topics[topic].partitions])
+    left, frames = int(count), []
+    while left:
+        records = client.consume(min(left, 50_000))
+        left -= len(records)
+        rows = pl.read_ndjson(b"\n".join([record.value() or b"" for record in records]))
+        frames.append(
+            rows.with_columns(
+                pl.col("created_at").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_zone="UTC"),
+                _kafka__topic=pl.lit(topic),
+                _kafka__partition=pl.Series([record.partition() for record in records]),
+                _kafka__offset=pl.Series([record.offset() for record in records]),
+                _kafka__key=pl.Series([record.key() for record in records]).cast(pl.String),
+                _kafka__ts__value=pl.Series([record.timestamp()[1] * 1000 for record in records]).cast(pl.Datetime("us", "UTC")),
+            )
+        )
+        if len(frames) == 10 or not left:
+            write_deltalake(table, pl.concat(frames), mode="append")
+            frames = []
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -16,7 +16,10 @@ JARS = CACHE / "kafka"
 
 def java(*arguments: str | Path) -> list[str | Path]:
     goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-    install(JARS / "kafka_2.13-4.4.0.jar", ["mvn", "-q", "-B", "-f", ROOT / "interop/kafka-jars.xml", goal, f"-DoutputDirectory={JARS}"])
+    install(
+        JARS / "kafka_2.13-4.4.0.jar",
+        ["mvn", "-q", "-B", "-f", ROOT / "interop/kafka-jars.xml", goal, f"-DoutputDirectory={JARS}"],
+    )
     return ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{JARS}/*", *arguments]
 
 
@@ -66,7 +69,9 @@ class Broker:
         return name
 
     def producer(self, **settings: str) -> Producer:
-        return Producer(self.client() | {"enable.idempotence": "true"} | {key.replace("_", "."): v for key, v in settings.items()})
+        return Producer(
+            self.client() | {"enable.idempotence": "true"} | {key.replace("_", "."): v for key, v in settings.items()}
+        )
 
 
 @contextlib.contextmanager

@@ -38,7 +38,9 @@ def wait_for(condition, what, seconds=90):
 
 
 def rows_of(silt):
-    return by_delta_rs(silt.path("events")) if os.path.exists(silt.path("events") + "/_delta_log/00000000000000000000.json") else []
+    return (
+        by_delta_rs(silt.path("events")) if os.path.exists(silt.path("events") + "/_delta_log/00000000000000000000.json") else []
+    )
 
 
 @contextlib.contextmanager
@@ -145,7 +147,8 @@ def test_init_check_and_lost_records(silt, broker):
 def test_debezium_feeds_a_replica_that_equals_the_database(silt, broker, postgres, tmp_path_factory):
     columns = "id price free day at zoned raw tags big blob n".split()
     insert = """
-        INSERT INTO orders SELECT n, n * -1.25, n / 8.0, date '1969-12-20' + n, timestamp '2024-01-01 01:02:03.456789' + n * interval '1 h',
+        INSERT INTO orders SELECT n, n * -1.25, n / 8.0, date '1969-12-20' + n,
+            timestamp '2024-01-01 01:02:03.456789' + n * interval '1 h',
             timestamptz '2024-06-01 12:00:00.5+02', '\\x00ff', array['a', n::text], repeat(md5(n::text), 200),
             convert_to(repeat(md5(n::text), 200), 'UTF8'), 0 FROM generate_series({}, {}) n"""
     postgres(
@@ -187,9 +190,15 @@ def test_debezium_feeds_a_replica_that_equals_the_database(silt, broker, postgre
 
     with run_connector(broker, folder, connector), following(silt):
         level()
-        postgres("UPDATE orders SET n = n + 1", "DELETE FROM orders WHERE id % 5 = 0", "UPDATE orders SET id = id + 100 WHERE id % 2 = 0")
+        postgres(
+            "UPDATE orders SET n = n + 1",
+            "DELETE FROM orders WHERE id % 5 = 0",
+            "UPDATE orders SET id = id + 100 WHERE id % 2 = 0",
+        )
         level()
-        postgres(insert.format(30, 40), "TRUNCATE orders", insert.format(35, 50), "UPDATE orders SET id = -id, n = 7 WHERE id < 45")
+        postgres(
+            insert.format(30, 40), "TRUNCATE orders", insert.format(35, 50), "UPDATE orders SET id = -id, n = 7 WHERE id < 45"
+        )
         level()
         columns.append("note")
         postgres("ALTER TABLE orders ADD note text", "UPDATE orders SET note = 'x' WHERE id > 47")

@@ -106,6 +106,9 @@ func (r *resourceRun) comparedTables(ctx context.Context) ([]string, error) {
 	if r.endless() {
 		return nil, fault.Configf("a channel cannot be read again, so it cannot be compared")
 	}
+	if _, ok := r.reader.(stream.Partitioned); ok {
+		return nil, fault.Configf("a topic forgets its old records, so a table cannot be compared with it")
+	}
 	if replicator, ok := r.reader.(stream.Replicator); ok {
 		return replicator.Tables(ctx, &r.env)
 	}

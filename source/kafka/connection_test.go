@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"math/big"
 	"net"
 	"os"
@@ -96,5 +97,8 @@ func TestWrongSettings(t *testing.T) {
 		"number of a partition":     {set("partitions", "day")},
 	} {
 		w.refuse(pipeline.ErrConfig, words, hints...)
+	}
+	if _, err := w.Diff(t.Context(), w.resource()); !errors.Is(err, pipeline.ErrConfig) {
+		t.Errorf("a diff gave %v", err)
 	}
 }

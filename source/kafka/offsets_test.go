@@ -215,6 +215,11 @@ func TestNewPartitionsAndTopicsAreFoundWhileFollowing(t *testing.T) {
 	w.await("t", "id", "1 2")
 	w.await("t_more", "id", "3")
 	w.Must(stop())
+
+	w.Must(errors.Join(w.cluster.DeleteTopic("t"), w.cluster.DeleteTopic("t.more"), w.cluster.CreateTopic("third", 1, nil)))
+	w.produce(&kgo.Record{Topic: "third", Value: []byte(`{"id":4}`)})
+	w.run()
+	w.Want("third", "id", "4")
 }
 
 func TestTableNameJoinsTopics(t *testing.T) {
@@ -244,7 +249,12 @@ func TestOffsetsAreReportedToTheGroupAndNeverTakenFromIt(t *testing.T) {
 }
 
 func TestProcessesShareATableByPartitions(t *testing.T) {
-	w := newWorld(t, 4)
+	t.Run("append", func(t *testing.T) { shareATable(t) })
+	t.Run("merge", func(t *testing.T) { shareATable(t, laketest.Upsert("id")...) })
+}
+
+func shareATable(t *testing.T, hints ...pipeline.Hint) {
+	w := newWorld(t, 4, hints...)
 	var lock sync.Mutex
 	var failures []error
 	w.Lake = laketest.New(t, pipeline.OnLoad(func(_ pipeline.Load, err error) {
@@ -270,7 +280,7 @@ func TestProcessesShareATableByPartitions(t *testing.T) {
 	w.Must(errors.Join(failures...))
 	feed(w.follow(set("partitions", "0,1,2")), w.follow(set("partitions", "1,2,3")))
 
-	info, err := w.Run(t.Context(), kafka.Resource("renamed", w.cluster.ListenAddrs()[0], "t", pipeline.TableName("t")))
+	info, err := w.Run(t.Context(), kafka.Resource("renamed", w.cluster.ListenAddrs()[0], "t", append(hints, pipeline.TableName("t"))...))
 	w.Must(err)
 	w.warns(info.Loads[0], "the resource t has loaded it")
 	w.Want("t", "id", strings.Join(want, " "))

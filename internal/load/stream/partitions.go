@@ -36,11 +36,12 @@ type Partitions struct {
 	atEnd []func()
 	// discarded is set if nothing is to be committed.
 	discarded bool
+	resumes   bool
 	onDurable func(context.Context, []source.Position) error
 
 	// early belongs to the engine. It has the positions of tables that do not exist yet, which the ledger keeps.
 	early map[string]source.Position
-	// stale says that the ledger has others, which a refresh has given up.
+	// stale says that the ledger is missing, or has others, which a refresh has given up.
 	stale bool
 }
 
@@ -89,6 +90,9 @@ func newPartitions(e *engine, out *sink, share string) *Partitions {
 
 // BatchBytes is the size of records from which they should be sent.
 func (p *Partitions) BatchBytes() int64 { return p.sink.queue.limit() / 4 }
+
+// Resumes reports that an earlier read has committed, though perhaps to other tables.
+func (p *Partitions) Resumes() bool { return p.resumes }
 
 // MaxLatency is the longest that a row waits for its commit.
 func (p *Partitions) MaxLatency() time.Duration { return p.sink.options.MaxLatency }
@@ -300,9 +304,10 @@ func (f *family) checkLogs() error {
 
 func (p *Partitions) start(ctx context.Context) error {
 	l, err := p.engine.readLedger(ctx)
-	if p.early = l.Complete; p.engine.Replaces {
-		p.early, p.stale = nil, len(l.Complete) > 0
+	if p.resumes = l.Format > 0 && !p.engine.Replaces; p.resumes {
+		p.early = l.Complete
 	}
+	p.stale = !p.resumes
 	return err
 }
 

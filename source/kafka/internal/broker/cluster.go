@@ -77,12 +77,13 @@ func (c *Cluster) judge(err error) error {
 		return err
 	case c.answered.Load():
 		return retry.Transient(err)
-	case network != nil && network.Op == "dial":
+	case network != nil && network.Op == "dial", !retry.IsTransient(retry.Transport(err)):
 		return retry.Transport(err)
 	}
 	// A broker answers the wrong protocol, and often a wrong password, by hanging up.
-	return retry.Transport(&net.OpError{Op: "dial", Net: "tcp", Err: fmt.Errorf(
-		"%w; check that security_protocol is %s there, and the certificates and the login", err, strings.ToUpper(c.connection.Protocol))})
+	// Without its cause, that counts as a server which has never answered.
+	return retry.Transport(fmt.Errorf("%s; check that security_protocol is %s there, and the certificates and the login",
+		err.Error(), strings.ToUpper(c.connection.Protocol)))
 }
 
 // Topic is one as it is now.

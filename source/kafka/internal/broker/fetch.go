@@ -32,13 +32,36 @@ type Fetch struct {
 	answer  *kmsg.FetchResponseTopicPartition
 }
 
+// Room spares the collector the records themselves, which are nearly as large as small values. They last until its next use.
+// Their keys and values last for good.
+type Room struct {
+	records []kgo.Record
+	used    int
+}
+
+// GetRecords is a kgo.PoolRecords'.
+func (r *Room) GetRecords(n int) []kgo.Record {
+	if r.used+n > len(r.records) {
+		r.records, r.used = make([]kgo.Record, (len(r.records)+n)*5/4), 0
+	}
+	r.used += n
+	return r.records[r.used-n : r.used : r.used]
+}
+
+// PutRecords is a kgo.PoolRecords'.
+func (*Room) PutRecords([]kgo.Record) {}
+
 // Records unpacks the committed records, among them the markers of transactions. It returns the offset to go on from.
-func (f *Fetch) Records() ([]*kgo.Record, int64, error) {
+// room may be nil.
+func (f *Fetch) Records(room *Room) ([]*kgo.Record, int64, error) {
 	if f.answer == nil {
 		return nil, f.Offset, nil
 	}
 	options := kgo.ProcessFetchPartitionOpts{
 		KeepControlRecords: true, IsolationLevel: kgo.ReadCommitted(), Offset: f.Offset, Topic: f.Topic.Name, Partition: f.Partition,
+	}
+	if room != nil {
+		room.used, options.Pools = 0, []kgo.Pool{room}
 	}
 	fetched, next := kgo.ProcessFetchPartition(options, f.answer, f.cluster.decompressor, nil)
 	if f.answer = nil; fetched.Err != nil {

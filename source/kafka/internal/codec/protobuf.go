@@ -114,7 +114,7 @@ func (l *protoLayout) Append(value []byte) error {
 		l.appendFields(m, l.rows.Field)
 	}
 	if l.count++; l.err != nil {
-		l.Batch()
+		l.rows, l.count = array.NewRecordBuilder(memory.DefaultAllocator, l.Schema()), 0
 		return fault.Dataf("it does not match its Protobuf schema: %v", l.err)
 	}
 	return nil
@@ -126,9 +126,7 @@ func (l *protoLayout) Batch() arrow.RecordBatch {
 		columns[i] = b.NewArray()
 	}
 	count := l.count
-	if l.count = 0; l.err != nil {
-		return nil
-	}
+	l.count = 0
 	return array.NewRecordBatch(l.Schema(), columns, count)
 }
 

@@ -101,7 +101,8 @@ func (r *run) discover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	first := len(r.topics) == 0
+	// The topics of a glob may all have come since the last run.
+	first := len(r.topics) == 0 && (r.names() != nil || !r.out.Resumes())
 	var fresh []*partition
 	for _, described := range found {
 		t := r.topics[described.Name]

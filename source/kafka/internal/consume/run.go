@@ -39,6 +39,7 @@ type run struct {
 	discovered time.Time
 	// rounds counts the fetches.
 	rounds int
+	room   broker.Room
 	// rows and pieces are what is still to be sent, of one table.
 	rows   batch
 	pieces []stream.Piece
@@ -140,7 +141,12 @@ func (r *run) fetch(ctx context.Context, due []*partition, wait time.Duration) (
 }
 
 func (r *run) take(ctx context.Context, p *partition, f *broker.Fetch, asked time.Time) error {
-	records, next, err := f.Records()
+	room := &r.room
+	if r.debezium {
+		// Its records may be held up.
+		room = nil
+	}
+	records, next, err := f.Records(room)
 	if err != nil {
 		return err
 	}
