@@ -19,7 +19,7 @@ from brokers import Broker, run_broker  # type: ignore[import-not-found]  # noqa
 
 def fill(broker: Broker, records: int, compression: str) -> str:
     """Returns a topic of four partitions, whose records have about 200 bytes."""
-    topic: str = broker.topic(4)
+    topic: str = broker.topic(4, "events")
     chance = random.Random(1)
     producer = broker.producer(compression_type=compression, linger_ms="50")
     for n in range(records):

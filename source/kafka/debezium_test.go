@@ -145,7 +145,7 @@ func TestValuesFollowTheirSchema(t *testing.T) {
 	c := &connector{fields: strings.Join(schema, ",")}
 	w := newWorld(t, 1, debezium)
 	after := "{" + strings.Join(row, ",") + "}"
-	left := strings.NewReplacer(`"AP8="`, `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`, "[0,null]", strings.ReplaceAll(fmt.Sprint([]byte(unavailable)), " ", ","))
+	left := strings.NewReplacer(`"AP8="`, `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`, "[0,null]", strings.ReplaceAll(fmt.Sprintf("%d", []byte(unavailable)), " ", ","))
 	w.produce(c.event("c", keyOf(1), "null", after, 0), c.event("u", keyOf(1), "null", left.Replace(after), 0))
 	w.refuse(pipeline.ErrData, `column "far": the value "infinity"`)
 	w.run(pipeline.TypeHint("far", "text"))

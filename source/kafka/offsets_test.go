@@ -68,6 +68,30 @@ func TestStartFromATime(t *testing.T) {
 	w.Want("t", "id", "2 3 5")
 }
 
+func TestARunGoesOnInTheMiddleOfABatch(t *testing.T) {
+	w := newWorld(t, 1, set("value_format", "text"))
+	producer := w.client(kgo.ManualFlushing())
+	for _, value := range []string{"a", "\xff", "b"} {
+		producer.Produce(t.Context(), record(0, "", value), nil)
+	}
+	w.Must(producer.Flush(t.Context()))
+	w.refuse(pipeline.ErrData, "offset 1: it is not valid UTF-8")
+	w.Want("t", "_kafka__data", "a")
+	w.run(pipeline.RejectBadRows())
+	w.Want("t", "_kafka__data", "a b")
+}
+
+func TestATableOfDltsIsNotLoadedAgain(t *testing.T) {
+	w := newWorld(t, 1)
+	w.Load(`{"id":1,"_kafka_msg_id":"x"}`)
+	w.put(0, 1)
+	w.refuse(pipeline.ErrConfig, "set start_from")
+	w.run(set("start_from", "latest"))
+	w.put(0, 2)
+	w.run()
+	w.Want("t", "id", "1 2")
+}
+
 func TestLatestIsStoredAtOnce(t *testing.T) {
 	w := newWorld(t, 1, set("start_from", "latest"))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -330,22 +354,19 @@ func TestADayOfCommitsLeavesFewFiles(t *testing.T) {
 	ctx, cancel := context.WithCancel(clock.With(t.Context(), now.Now))
 	var running sync.WaitGroup
 	w.put(0, 0)
+	w.Must(laketest.ErrorOf(w.Run(ctx, w.resource())))
 	running.Go(func() {
 		_, _ = w.Run(ctx, w.resource(), pipeline.Follow(time.Second), pipeline.MaxLatency(time.Nanosecond))
 	})
 	defer running.Wait()
 	defer cancel()
-	for rows := 1; rows < commits; {
+	for rows := 1; rows < commits; rows++ {
 		w.Must(<-committed)
-		if len(w.Objects("d/t/_delta_log/00000000000000000000")) == 0 && rows == 1 {
-			continue
-		}
 		if rows%20 == 0 {
 			most = max(most, len(w.LiveFiles("t")))
 		}
 		now.Pass(10 * time.Second)
 		w.put(0, rows)
-		rows++
 	}
 	w.Must(<-committed)
 	cancel()

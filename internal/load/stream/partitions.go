@@ -180,15 +180,8 @@ func (p *Partitions) Table(name string) (*Table, error) {
 // A position is sent only for a partition that has been asked about.
 func (p *Partitions) Positions(t *Table, partitions []string) (map[string]source.Position, error) {
 	found := map[string]source.Position{}
-	err := p.call(func(ctx context.Context) error {
+	err := p.look(t, func(ctx context.Context, f *family) error {
 		e := p.engine
-		f := e.families[t]
-		if f.load == nil {
-			defer f.abort(ctx)
-		}
-		if err := f.begin(ctx, false); err != nil {
-			return err
-		}
 		var durable []source.Position
 		var other string
 		for _, name := range partitions {
@@ -218,6 +211,29 @@ func (p *Partitions) Positions(t *Table, partitions []string) (map[string]source
 		return nil
 	})
 	return found, err
+}
+
+// HasColumn reports a column of the table that the next commit keeps.
+func (p *Partitions) HasColumn(t *Table, name string) (has bool, err error) {
+	err = p.look(t, func(_ context.Context, f *family) error {
+		has = !p.engine.Replaces && f.load.HasColumn(name)
+		return nil
+	})
+	return has, err
+}
+
+// look is call, with the family's load open for as long as that needs it.
+func (p *Partitions) look(t *Table, call func(context.Context, *family) error) error {
+	return p.call(func(ctx context.Context) error {
+		f := p.engine.families[t]
+		if f.load == nil {
+			defer f.abort(ctx)
+		}
+		if err := f.begin(ctx, false); err != nil {
+			return err
+		}
+		return call(ctx, f)
+	})
 }
 
 // Send hands over pieces of about so many bytes. They are committed together with the positions, which may also go back.

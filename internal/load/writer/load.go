@@ -198,6 +198,11 @@ func (l *Load) loadOptions() load.Options {
 // Exists reports that the Delta table did when the load began.
 func (l *Load) Exists() bool { return l.tables != nil && l.tables.Snapshot() != nil }
 
+// HasColumn reports that the Delta table had a column when the load began.
+func (l *Load) HasColumn(name string) bool {
+	return l.Exists() && columns.Index(l.tables.Snapshot().Metadata().Schema, name) >= 0
+}
+
 // Memory returns the load's share of the budget.
 func (l *Load) Memory() budget.Allowance { return l.target.Memory }
 

@@ -8,9 +8,11 @@ import (
 
 // check holds a schema to its promises: a row for each value that passes, and none left after one that fails.
 func check(t *testing.T, s Schema, value []byte) {
-	want := int64(2)
-	if s.Append(value) != nil || s.Append(value) != nil {
-		want = 0
+	var want int64
+	for range 2 {
+		if want++; s.Append(value) != nil {
+			want = 0
+		}
 	}
 	if got := s.Batch().NumRows(); got != want {
 		t.Fatalf("%d rows, want %d", got, want)

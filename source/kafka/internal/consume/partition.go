@@ -210,6 +210,11 @@ func (r *run) begin(ctx context.Context, fresh []*partition, firstRun bool) erro
 		for len(ids) < len(fresh) && fresh[len(ids)].topic == t {
 			ids = append(ids, fresh[len(ids)].id)
 		}
+		if firstRun {
+			if err := r.checkTakeover(t.table); err != nil {
+				return err
+			}
+		}
 		offsets, err := r.cluster.Offsets(ctx, t.Name, ids, mark)
 		if err != nil {
 			return err
@@ -236,6 +241,19 @@ func (r *run) begin(ctx context.Context, fresh []*partition, firstRun bool) erro
 		return r.out.Commit()
 	}
 	return nil
+}
+
+// checkTakeover keeps a first run from doubling the rows that dlt's source has appended, whose offsets silt does not read.
+func (r *run) checkTakeover(t *table) error {
+	if t.merges || r.env.Settings.Has("start_from") {
+		return nil
+	}
+	byDlt, err := r.out.HasColumn(t.Table, "_kafka_msg_id")
+	if err != nil || !byDlt {
+		return err
+	}
+	return fault.Configf("dlt has loaded the table %s from Kafka, so an append would load its records again; "+
+		"set start_from to the time at which dlt stopped, or start over with --refresh", t.Hints.Table)
 }
 
 func (r *run) offsetOf(ctx context.Context, p *partition, mark broker.Mark) (int64, error) {
