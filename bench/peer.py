@@ -32,7 +32,7 @@ def with_duckdb(table: str, source: str) -> None:
 
     connection = duckdb.connect()
     connection.execute("SET TimeZone = 'UTC'")
-    write_deltalake(table, connection.execute(f"FROM '{source}'").to_arrow_reader(122_880))
+    write_deltalake(table, connection.sql(f"FROM '{source}'").to_arrow_reader(122_880))
 
 
 def read_with_polars(source: str) -> "polars.DataFrame":

@@ -69,7 +69,8 @@ def catch_up(db: Postgres, folder: Path, _: int) -> str:
     shutil.copytree(folder / "lake", folder / "saved")
     drain = [db.programs / "pg_recvlogical", "-d", db.url.replace("+psycopg2", ""), "-S", "silt", "--start", "-E", end]
     drain += ["-f", os.devnull, "-F", "0", "-o", "proto_version=1", "-o", "publication_names=silt"]
-    peer, own = [], []
+    peer: list[tuple[float, int]] = []
+    own: list[tuple[float, int]] = []
     for _ in range(5):
         for results, command in ((peer, drain), (own, [BIN / "silt", "--quiet", "run"])):
             while db("SELECT 1 FROM pg_replication_slots WHERE active"):
@@ -80,7 +81,8 @@ def catch_up(db: Postgres, folder: Path, _: int) -> str:
             results.append(timed(folder, *command))
     silt(folder, "diff")
     theirs, ours = (statistics.median(seconds for seconds, _ in results) for results in (peer, own))
-    return f"silt {ours:.2f} s and {max(peak for _, peak in own)} MiB, pg_recvlogical {theirs:.2f} s: {theirs / ours:.0%} of its rate"
+    peak = max(peak for _, peak in own)
+    return f"silt {ours:.2f} s and {peak} MiB, pg_recvlogical {theirs:.2f} s: {theirs / ours:.0%} of its rate"
 
 
 def lag(db: Postgres, folder: Path, minutes: int) -> str:

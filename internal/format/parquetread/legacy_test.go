@@ -35,7 +35,10 @@ func TestOldLists(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		w := file.NewParquetWriter(&out, group("root", required, kinds.None, column).(*schema.GroupNode))
-		rows := w.AppendRowGroup()
+		rows, err := w.AppendRowGroupChecked()
+		if err != nil {
+			t.Fatal(err)
+		}
 		for i := range w.Schema.NumColumns() {
 			chunk, _ := rows.NextColumn()
 			defined, depth := w.Schema.Column(i).MaxDefinitionLevel(), w.Schema.Column(i).MaxRepetitionLevel()

@@ -82,7 +82,7 @@ func (rs *Results) Unite() ([]journal.Table, error) {
 
 // present joins the tasks' present keys. It is nil if they have none.
 func (rs *Results) present(parsed schemas) (all *journal.Table, err error) {
-	var keys arrow.DataType = arrow.Null
+	keys := arrow.DataType(arrow.Null)
 	for _, r := range rs.All {
 		if own := r.Staged.Tables[0].Present; own != nil {
 			fields, err := parsed.fields(own.Schema)

@@ -200,7 +200,7 @@ func (o *round) startLog(ctx context.Context, db *session, m member, from snapsh
 	if err != nil {
 		return err
 	}
-	if err := rows.AddBatch(ctx, m.table.String(), b, true); err != nil {
+	if err := rows.AddBatch(ctx, m.String(), b, true); err != nil {
 		return err
 	}
 	var given []normalize.Given

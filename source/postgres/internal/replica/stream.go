@@ -320,7 +320,7 @@ func (s *streamer) sendChanges(ctx context.Context, f *feed, c *changes) error {
 	if err != nil {
 		return s.isolate(f, err)
 	}
-	return s.replica.Send(f.name, f.table.String(), rows, misfits)
+	return s.replica.Send(f.name, f.String(), rows, misfits)
 }
 
 // checkpoint lets all so far be committed. The catalog is read first, so that no table is committed past DDL that has changed its rows.
