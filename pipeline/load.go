@@ -32,6 +32,8 @@ type resourceRun struct {
 	// failedEvents counts those that the last read of a channel took and did not commit.
 	failedEvents int
 	announcing   sync.Mutex
+	// followers are loaded by this run's reads.
+	followers []*resourceRun
 
 	rows, bytes, totalBytes atomic.Int64
 }
@@ -104,6 +106,9 @@ func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}) {
 
 // announce tells the caller of what has happened since the last call.
 func (r *resourceRun) announce(err error) {
+	for _, follower := range r.followers {
+		follower.announce(err)
+	}
 	r.announcing.Lock()
 	defer r.announcing.Unlock()
 	l, happened := r.summary.next(err)
@@ -119,6 +124,9 @@ func (r *resourceRun) announce(err error) {
 func (r *resourceRun) load(ctx context.Context) error {
 	if err := r.check(ctx); err != nil {
 		return err
+	}
+	if driver, ok := r.reader.(extract.Driver); ok {
+		return r.drive(ctx, driver)
 	}
 	if _, direct := r.reader.(extract.Direct); !direct {
 		return r.loadStream(ctx)
@@ -202,6 +210,10 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 			return err
 		}
 	}
+	return r.commitDirect(ctx, l)
+}
+
+func (r *resourceRun) commitDirect(ctx context.Context, l *writer.Load) error {
 	result, err := l.Commit(ctx, nil)
 	r.summary.add(result)
 	if result.Unguarded && r.follow > 0 {

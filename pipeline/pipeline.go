@@ -36,6 +36,9 @@ var (
 
 // Pipeline loads resources into one dataset. It is safe for concurrent use.
 type Pipeline struct {
+	// shared holds what sources keep for all resources, such as the rate limit of a connection.
+	shared sync.Map
+
 	project  *config.Project
 	progress func(Progress)
 	onLoad   func(Load, error)

@@ -30,7 +30,8 @@ func (p *Pipeline) Run(ctx context.Context, source Source, overrides ...Hint) (*
 	const leastMemory, mostTurns = 256 << 20, 4
 	turns := make(chan struct{}, max(1, min(p.project.Memory/leastMemory, mostTurns)))
 	var running sync.WaitGroup
-	for _, r := range runs {
+	leading := leaders(runs)
+	for _, r := range leading {
 		if r.follow > 0 {
 			running.Go(func() {
 				// Settings that are wrong from the start end the whole run, which would otherwise seem to be well.
@@ -40,7 +41,7 @@ func (p *Pipeline) Run(ctx context.Context, source Source, overrides ...Hint) (*
 			})
 		}
 	}
-	for _, lane := range lanes(runs) {
+	for _, lane := range lanes(leading) {
 		if lane[0].endless() {
 			running.Go(func() { lane[0].loadOnce(ctx) })
 			continue
@@ -54,6 +55,11 @@ func (p *Pipeline) Run(ctx context.Context, source Source, overrides ...Hint) (*
 		})
 	}
 	running.Wait()
+	for _, r := range leading {
+		for _, follower := range r.followers {
+			follower.err = r.err
+		}
+	}
 	return p.report(runs)
 }
 

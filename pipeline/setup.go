@@ -74,6 +74,11 @@ func (p *Pipeline) newSetup(r *Resource, overrides []Hint, pool *budget.Pool, wa
 		s.settings, s.later = s.settings.Inherit(*child.Inherits()), s.later.Inherit(*child.Inherits())
 	}
 	s.env = extract.NewEnv(r.name, s.settings, p.project, warn)
+	if driver, ok := s.reader.(extract.Driver); ok {
+		implied := driver.Implied(&s.env)
+		s.settings, s.later = s.settings.Under(implied), s.later.Under(implied)
+		s.env.Settings = s.settings
+	}
 	return s
 }
 
@@ -165,8 +170,9 @@ func (s *setup) checkKeys() error {
 	}
 	settings, kind := s.env.Settings, s.kind()
 	_, direct := s.reader.(extract.Direct)
+	_, driver := s.reader.(extract.Driver)
 	for _, key := range []string{"max_latency", "max_batch_size"} {
-		if direct && settings.Has(key) {
+		if direct && !driver && settings.Has(key) {
 			settings.Fail(key, "it is for a stream with checkpoints, and this source commits once for each read; remove it")
 		}
 	}

@@ -30,14 +30,31 @@ type pipelineState struct {
 
 // Cursor returns, as text, the last value that a dlt pipeline stored for a column of one of the named resources.
 func Cursor(ctx context.Context, dataset storage.Store, pipeline string, resources []string, column string) (string, bool, error) {
+	place, err := PlaceOf(ctx, dataset, pipeline, resources, column)
+	if place == nil {
+		return "", false, err
+	}
+	return place.Last, true, nil
+}
+
+// Place is how far a cursor of dlt's has come.
+type Place struct {
+	Last     string
+	IsNumber bool
+	// Hashes stand for the rows that tie with Last.
+	Hashes []string
+}
+
+// PlaceOf is Cursor with all that dlt stored. It returns nil if there is none.
+func PlaceOf(ctx context.Context, dataset storage.Store, pipeline string, resources []string, column string) (*Place, error) {
 	states, err := entries(ctx, dataset, statesFolder)
 	newest := slices.IndexFunc(states, func(e entry) bool { return e.owner == pipeline })
 	if err != nil || newest < 0 {
-		return "", false, err
+		return nil, err
 	}
 	state, err := readState(ctx, dataset, states[newest])
 	if err != nil {
-		return "", false, err
+		return nil, err
 	}
 	for _, wanted := range resources {
 		// The source was named in Python, so any will do.
@@ -46,14 +63,14 @@ func Cursor(ctx context.Context, dataset storage.Store, pipeline string, resourc
 				for path, cursor := range resource.Incremental {
 					if naming.Normalize(name) == naming.Normalize(wanted) && ColumnOf(path) == column {
 						if text, ok := plainText(cursor.LastValue); ok {
-							return text, true, nil
+							return &Place{text, cursor.LastValue[0] != '"', cursor.UniqueHashes}, nil
 						}
 					}
 				}
 			}
 		}
 	}
-	return "", false, nil
+	return nil, nil
 }
 
 // ColumnOf returns the column that a cursor path such as "$.meta.updatedAt" is flattened to.

@@ -44,6 +44,7 @@ type Tracker struct {
 	next                    arrow.Array
 	known                   knownRows
 	limit, passed           int64
+	held                    bool
 
 	// These serve one task of a plan.
 	ceiling       ceiling
@@ -182,7 +183,7 @@ func (t *Tracker) missingError(b arrow.RecordBatch, row int) error {
 func (t *Tracker) Next() (Stored, bool, error) {
 	next := t.stored
 	switch {
-	case t.Backfill() || t.next == nil && !t.opts.Whole:
+	case t.held || t.Backfill() || t.next == nil && !t.opts.Whole:
 		return next, false, nil
 	case t.next == nil:
 		next.Last = nil
@@ -194,4 +195,20 @@ func (t *Tracker) Next() (Stored, bool, error) {
 	}
 	next.Column, next.Last, next.Type, next.Lag = t.opts.Column, &text, cast.TypeName(t.typ), t.opts.Lag
 	return next, true, nil
+}
+
+// Last returns the stored cursor, or nil if there is none or this load ignores it.
+func (t *Tracker) Last() *string {
+	if t.opts.Whole || t.Backfill() {
+		return nil
+	}
+	return t.stored.Last
+}
+
+// Hold leaves the stored cursor where it is, for a load that is one part of a read. It returns where the cursor would have
+// gone, for the Reach of the next part.
+func (t *Tracker) Hold() (Stored, bool, error) {
+	next, moved, err := t.Next()
+	t.held = true
+	return next, moved, err
 }

@@ -68,6 +68,7 @@ type Request struct {
 type Stored interface {
 	StoredColumn(ctx context.Context, names ...string) iter.Seq2[arrow.RecordBatch, error]
 	DltFiles(ctx context.Context) (*dltmeta.FileCursor, error)
+	DltPlace(ctx context.Context, resource, column string) (*dltmeta.Place, error)
 }
 
 // Merges reports that the rows are merged.

@@ -31,3 +31,11 @@ func (l *Load) DltFiles(ctx context.Context) (*dltmeta.FileCursor, error) {
 	}
 	return dltmeta.FileCursorOf(ctx, l.target.Dataset, l.target.Table, l.DltResources)
 }
+
+// DltPlace returns dlt's cursor for another resource, from whose rows dlt has filled this table, or nil.
+func (l *Load) DltPlace(ctx context.Context, resource, column string) (*dltmeta.Place, error) {
+	if !l.Exists() {
+		return nil, nil
+	}
+	return dltmeta.PlaceOf(ctx, l.target.Dataset, l.Pipeline, []string{resource}, column)
+}

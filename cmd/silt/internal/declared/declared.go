@@ -21,6 +21,7 @@ import (
 	_ "github.com/silt/silt/source/iceberg"
 	_ "github.com/silt/silt/source/kafka"
 	_ "github.com/silt/silt/source/postgres"
+	_ "github.com/silt/silt/source/rest"
 	_ "github.com/silt/silt/source/sqldb"
 )
 

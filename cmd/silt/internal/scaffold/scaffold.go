@@ -37,6 +37,8 @@ type Options struct {
 type Result struct {
 	Files     []string `json:"files"`
 	Resources []string `json:"resources"`
+	// Note says what a try of the source has found.
+	Note string `json:"note,omitempty"`
 }
 
 type file struct {
@@ -51,6 +53,7 @@ type project struct {
 	config, secrets string
 	// destination has more keys for [destination.delta].
 	destination string
+	note        string
 	resources   []string
 	samples     []file
 }
@@ -77,7 +80,7 @@ func Write(ctx context.Context, o Options) (Result, error) {
 		return Result{}, fault.Configf("%s is there already, so nothing was written; add [resources.NAME] to your config.toml, "+
 			"or start in an empty folder", inTheWay[i])
 	}
-	result := Result{Resources: p.resources}
+	result := Result{Resources: p.resources, Note: p.note}
 	for _, f := range files {
 		if err := create(f); err != nil {
 			return result, err
@@ -95,10 +98,12 @@ func describe(ctx context.Context, o Options) (project, error) {
 		return sampleDatabase(), nil
 	case o.Source == replicaKind:
 		return replicaOf(ctx, o.URL)
+	case o.Source == apiKind:
+		return fromAPI(ctx, o.URL)
 	case o.Source == kafkaKind:
 		return topicOf(o.URL)
 	case o.Source != filesKind:
-		return project{}, fault.Configf("silt init starts from %s, %s, %s or %s, not from %q", filesKind, sqlread.Kind, replicaKind, kafkaKind, o.Source)
+		return project{}, fault.Configf("silt init starts from %s, %s, %s, %s or %s, not from %q", filesKind, sqlread.Kind, replicaKind, kafkaKind, apiKind, o.Source)
 	case o.URL != "":
 		return project{}, fault.Configf("--url is for %s; for files, set path in the config.toml that silt init writes", sqlread.Kind)
 	}

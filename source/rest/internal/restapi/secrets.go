@@ -1,0 +1,99 @@
+package restapi
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/silt/silt/internal/config"
+)
+
+const hidden = "***"
+
+var secretName = regexp.MustCompile(`(?i)token|secret|passw|pwd|credential|signature|session|cookie|authoriz|api.?key|(^|[_.-])(key|sig|auth|code|jwt)$`)
+
+// secrets are the texts that must reach no message and no bucket.
+type secrets struct {
+	lock sync.Mutex
+	// spellings has the longest first, so that no secret is hidden only in part.
+	spellings []string
+}
+
+func (s *secrets) add(secrets ...string) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	for _, secret := range secrets {
+		// The last word is the token of a header such as "Bearer abc".
+		for _, text := range []string{secret, secret[strings.LastIndexByte(secret, ' ')+1:]} {
+			quoted := string(quote(text))
+			quoted = quoted[1 : len(quoted)-1]
+			for _, spelling := range []string{text, url.QueryEscape(text), url.PathEscape(text), quoted, strings.ReplaceAll(quoted, "/", `\/`),
+				strings.ReplaceAll(url.QueryEscape(text), "%2F", "/")} {
+				// A shorter text is in any message, and hiding it there would tell what it is.
+				if len(text) >= 4 && !slices.Contains(s.spellings, spelling) {
+					s.spellings = append(s.spellings, spelling)
+				}
+			}
+		}
+	}
+	slices.SortFunc(s.spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+}
+
+// addFrom adds the values of a table that are secret by their name, or by where they are set.
+func (s *secrets) addFrom(table config.Section) {
+	for _, key := range table.Keys() {
+		v := table.Value(key)
+		if _, inner := v.(config.Tree); inner {
+			s.addFrom(table.Sub(key))
+		} else if secretName.MatchString(key) || table.IsSecret(key) {
+			s.add(texts(v)...)
+		}
+	}
+}
+
+func (s *secrets) addQuery(query url.Values) {
+	for name, values := range query {
+		if secretName.MatchString(name) {
+			s.add(values...)
+		}
+	}
+}
+
+func (s *secrets) scrub(text string) string {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	for _, secret := range s.spellings {
+		text = strings.ReplaceAll(text, secret, hidden)
+	}
+	return text
+}
+
+func (s *secrets) is(text string) bool     { return s.scrub(text) == hidden }
+func (s *secrets) within(text string) bool { return s.scrub(text) != text }
+
+// show spells a URL for a message.
+func (s *secrets) show(u *url.URL) string {
+	shown, pairs := *u, strings.Split(u.RawQuery, "&")
+	for i, pair := range pairs {
+		if name, _, has := strings.Cut(pair, "="); has && secretName.MatchString(name) {
+			pairs[i] = name + "=" + hidden
+		}
+	}
+	shown.User, shown.Fragment, shown.RawQuery = nil, "", strings.Join(pairs, "&")
+	return s.scrub(shown.String())
+}
+
+// excerpt returns the start of a body, on one line.
+func (s *secrets) excerpt(body []byte) string {
+	const shown, searched = 300, 64 << 10
+	words := strings.FieldsFunc(s.scrub(string(body[:min(len(body), searched)])), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	text := strings.Join(words, " ")
+	if len(text) > shown {
+		text = text[:shown] + "..."
+	}
+	return cmp.Or(strings.ToValidUTF8(text, ""), "(no body)")
+}
