@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 ROOT = Path(__file__).resolve().parent.parent
 PARENTS, PAGE_ROWS, DELAY = 2000, 100, 0.03
 PAGINATORS = {"offset": {"type": "offset", "limit": PAGE_ROWS}, "link": {"type": "json_link"}}
+REPLIES = {"path": "parents/{resources.parents.id}/replies", "data_selector": "$", "paginator": "single_page"}
 PEER = """
 import json, sys, dlt
 from dlt.sources.rest_api import rest_api_source
@@ -31,7 +33,7 @@ def timed(command: list[Any], config: str, table: str) -> tuple[float, pa.Table]
         start = time.perf_counter()
         subprocess.run(command, cwd=name, check=True, env=os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false"})
         seconds = time.perf_counter() - start
-        rows = DeltaTable(Path(name) / "lake" / "silt_dataset" / table).to_pyarrow_table()
+        rows = pq.read_table(DeltaTable(Path(name) / "lake" / "silt_dataset" / table).file_uris())
         return seconds, rows.select(sorted(column for column in rows.column_names if not column.startswith("_dlt_")))
 
 
@@ -71,7 +73,7 @@ def measure(silt: list[Any], url: str, runs: range) -> None:
     for concurrency in (8, 32):
         limit = f"max_concurrency = {concurrency}"
         config = section("parents", url, {"data_selector": "data", "paginator": "json_link"}, limit)
-        config += section("replies", url, {"path": "parents/{resources.parents.id}/replies"}, limit)
+        config += section("replies", url, REPLIES, limit)
         results = [timed(silt, config, "replies") for _ in runs]
         assert all(len(rows) == 2 * PARENTS for _, rows in results)
         own, least = statistics.median(seconds for seconds, _ in results), PARENTS * DELAY / concurrency

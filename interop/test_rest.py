@@ -296,3 +296,10 @@ def test_init_check_run_and_diff(silt: Silt, api: Api) -> None:
     silt("check")
     silt("diff")
     assert len(silt.rows("link")) == 8
+
+
+def test_init_tells_what_is_left_to_set(silt: Silt, api: Api) -> None:
+    api.grow(*range(1, 9))
+    assert "--url" in silt("init", "rest_api", code=2).stderr
+    assert "paginator" in silt("init", "rest_api", "--url", f"{api.url}/offset").stdout
+    assert "credentials" in silt("init", "rest_api", "--url", f"{api.url}/auth/bearer", "--config-dir", "other").stdout

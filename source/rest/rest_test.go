@@ -187,7 +187,7 @@ func TestPagesNeitherLoopNorSkip(t *testing.T) {
 		for _, concurrency := range []string{"1", "4"} {
 			t.Run(name+"/"+concurrency, func(t *testing.T) {
 				var requests atomic.Int64
-				a := serve(t, "max_concurrency = "+concurrency, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, c.reply(r, int(requests.Add(1)))) })
+				a := serve(t, "max_concurrency = "+concurrency, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, c.reply(r, int(requests.Add(1)))) })
 				r := resource("t", "{ paginator = "+c.paginator+" }")
 				if c.refusal != "" {
 					a.refuse(c.refusal, r)
@@ -214,14 +214,14 @@ func TestBadRepliesChangeNothingAndTellNoSecret(t *testing.T) {
 				(*second.Load())(w, r)
 				return
 			}
-			fmt.Fprintf(w, `{"data":[{"id":1}],"next":"?p=2&%s"}`, r.URL.RawQuery)
+			_, _ = fmt.Fprintf(w, `{"data":[{"id":1}],"next":"?p=2&%s"}`, r.URL.RawQuery)
 		})
-	other := serve(t, "", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"data":[{"id":2}]}`) })
+	other := serve(t, "", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, `{"data":[{"id":2}]}`) })
 	answer := func(status int, body string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Location", other.url+"/t?"+r.URL.RawQuery)
 			w.WriteHeader(status)
-			fmt.Fprint(w, strings.NewReplacer("ECHO", r.RequestURI+r.FormValue("k"), "OTHER", other.url).Replace(body))
+			_, _ = fmt.Fprint(w, strings.NewReplacer("ECHO", r.RequestURI+r.FormValue("k"), "OTHER", other.url).Replace(body))
 		}
 	}
 	for words, handle := range map[string]http.HandlerFunc{
@@ -258,11 +258,11 @@ func TestRetries(t *testing.T) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case 3:
 			w.Header().Set("Content-Length", "99")
-			fmt.Fprint(w, `[{"id":9}]`)
+			_, _ = fmt.Fprint(w, `[{"id":9}]`)
 		case 4:
 			<-r.Context().Done()
 		default:
-			fmt.Fprint(w, `[{"id":1}]`)
+			_, _ = fmt.Fprint(w, `[{"id":1}]`)
 		}
 	})
 	start := time.Now()
@@ -280,11 +280,11 @@ func TestTokensAreRenewed(t *testing.T) {
 			case r.URL.Path == "/token" && r.FormValue("grant_type") == "refresh_token" && r.FormValue("refresh_token") == fmt.Sprint("v4lue-", issued.Load()):
 				uses.Store(0)
 				w.Header().Set("Content-Type", "application/json")
-				fmt.Fprintf(w, `{"access_token":"a-v4lue-%d","refresh_token":"v4lue-%[1]d"}`, issued.Add(1))
+				_, _ = fmt.Fprintf(w, `{"access_token":"a-v4lue-%d","refresh_token":"v4lue-%[1]d"}`, issued.Add(1))
 			case r.Header.Get("Authorization") != fmt.Sprint("Bearer a-v4lue-", issued.Load()) || uses.Add(1) > 2:
 				http.Error(w, r.Header.Get("Authorization")+r.FormValue("refresh_token"), http.StatusUnauthorized)
 			default:
-				fmt.Fprint(w, rows(span(0, 6), number(r, "page"), 1))
+				_, _ = fmt.Fprint(w, rows(span(0, 6), number(r, "page"), 1))
 			}
 		})
 	r := resource("t", `{ paginator = { type = "page_number", total_path = "" } }`)
@@ -299,10 +299,10 @@ func TestParentsValuesStayText(t *testing.T) {
 	name.Store(`"a/../b?c=1&d#{e}\""`)
 	a := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
 		if body, _ := io.ReadAll(r.Body); r.Method == http.MethodPost {
-			fmt.Fprintf(w, `[{"header":%q,"body":%s}]`, r.Header.Get("X-Name"), body)
+			_, _ = fmt.Fprintf(w, `[{"header":%q,"body":%s}]`, r.Header.Get("X-Name"), body)
 			return
 		}
-		fmt.Fprintf(w, `[{"name":%s}]`, name.Load())
+		_, _ = fmt.Fprintf(w, `[{"name":%s}]`, name.Load())
 	})
 	const n = "{resources.p.name}"
 	family := pipeline.All(resource("p", ""), resource("c", `{ method = "POST", path = "c/`+n+`/x", params = { q = "`+n+`" }, headers = { X-Name = "`+n+`" }, json = { v = "<`+n+`>" } }`))
@@ -328,7 +328,7 @@ func (s *tracker) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if id, isReply := strings.CutPrefix(r.URL.Path, "/replies/"); isReply {
-		fmt.Fprintf(w, `{"id":%s}`, id)
+		_, _ = fmt.Fprintf(w, `{"id":%s}`, id)
 		return
 	}
 	var ids []int
@@ -338,7 +338,7 @@ func (s *tracker) serve(w http.ResponseWriter, r *http.Request) {
 	if at := number(r, "at") + 2; at < len(ids) {
 		w.Header().Set("Link", fmt.Sprintf(`<?at=%d&%s>; rel=next`, at, strings.TrimPrefix(r.URL.RawQuery, fmt.Sprintf("at=%d&", at-2))))
 	}
-	fmt.Fprint(w, rows(ids, number(r, "at"), 2))
+	_, _ = fmt.Fprint(w, rows(ids, number(r, "at"), 2))
 }
 
 func tickets(hints ...pipeline.Hint) *pipeline.Resource {
@@ -379,7 +379,7 @@ func TestALongLoadResumes(t *testing.T) {
 	r := tickets(set("max_latency", "1ns"))
 	s.count.Store(7)
 	s.broken.Store("at=4")
-	a.refuse("400 Bad Request", r)
+	a.refuse("the first 4 rows of tickets were committed", r)
 	a.Want("tickets", "id", "4 5 6 7")
 	a.wantNoSecretStored()
 	a.refuse("earlier run stopped", r)
@@ -432,7 +432,7 @@ func TestRequestsAreLimitedAndRowsKeepTheirOrder(t *testing.T) {
 		}
 		id, _ := strconv.Atoi(strings.TrimPrefix(r.URL.Path, "/replies/"))
 		time.Sleep(time.Duration(10+20*((id+number(r, "offset"))%3)) * time.Millisecond)
-		fmt.Fprint(w, map[bool]string{true: `{"total":20,"data":` + rows(span(0, 20), number(r, "offset"), 2) + "}", false: fmt.Sprintf(`{"id":%d}`, id)}[r.URL.Path == "/tickets"])
+		_, _ = fmt.Fprint(w, map[bool]string{true: `{"total":20,"data":` + rows(span(0, 20), number(r, "offset"), 2) + "}", false: fmt.Sprintf(`{"id":%d}`, id)}[r.URL.Path == "/tickets"])
 	})
 	a.run(resource("tickets", `{ paginator = { type = "offset", limit = 2 } }`), replies("r"))
 	for _, table := range []string{"tickets", "r"} {
@@ -456,10 +456,10 @@ func TestMirrorShapingAndBadRows(t *testing.T) {
 	var body atomic.Value
 	a := serve(t, "", func(w http.ResponseWriter, r *http.Request) {
 		if id, isReply := strings.CutPrefix(r.URL.Path, "/replies/"); isReply {
-			fmt.Fprintf(w, `{"id":%s}`, id)
+			_, _ = fmt.Fprintf(w, `{"id":%s}`, id)
 			return
 		}
-		fmt.Fprint(w, body.Load())
+		_, _ = fmt.Fprint(w, body.Load())
 	})
 	r := resource("tickets", "", set("strategy", "mirror"), pipeline.PrimaryKey("id"), set("row_filter", "n <> 2"), set("add_columns", "twice=id*2"),
 		set("type_hints", "size=bigint"), set("on_bad_row", "reject"))
@@ -485,7 +485,9 @@ func TestCursorsAreSentAsTheAPISpellsThem(t *testing.T) {
 		{`17`, `, convert = "value * 1000"`, "17000"},
 		{`"2024-05-01T10:00:00Z"`, `, convert = "concat('after:', cast(value as date))"`, "after%3A2024-05-01"},
 	} {
-		a := serve(t, "", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `[{"meta":{"changedAt":%s}}]`, c.value) })
+		a := serve(t, "", func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, `[{"meta":{"changedAt":%s}}]`, c.value)
+		})
 		r := resource("t", `{ incremental = { cursor_path = "meta.changedAt", start_param = "s"`+c.settings+" } }")
 		a.run(r)
 		a.wantAsked("/t")
@@ -511,7 +513,7 @@ func TestDefaultsAndTheEnvironment(t *testing.T) {
 	a := serve(t, `auth = { type = "bearer" }
 resource_defaults = { primary_key = "id", write_disposition = "merge", endpoint = { params = { a = 1, b = 2 } } }`,
 		func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprintf(w, `[{"id":1,"known":%t}]`, r.Header.Get("Authorization") == "Bearer "+secret)
+			_, _ = fmt.Fprintf(w, `[{"id":1,"known":%t}]`, r.Header.Get("Authorization") == "Bearer "+secret)
 		})
 	for range 2 {
 		a.run(resource("t", `{ params = { b = [true, 2024-01-02] } }`))

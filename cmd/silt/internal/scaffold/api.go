@@ -32,6 +32,8 @@ func fromAPI(ctx context.Context, address string) (project, error) {
 	// An API that wants credentials has still shown that it is there.
 	if err != nil && (strings.Contains(err.Error(), ": 401 Unauthorized: ") || strings.Contains(err.Error(), ": 403 Forbidden: ")) {
 		found, err = "The server wants credentials: set auth in secrets.toml, and try it with silt check", nil
+	} else if err != nil && strings.Contains(err.Error(), "no paginator was detected") {
+		found, err = "The server has more pages, and does not show how to reach them: set the endpoint's paginator, and try it with silt check", nil
 	}
 	return project{
 		resources: []string{name}, note: found,

@@ -162,7 +162,7 @@ func (c *client) attempt(ctx context.Context, r request) (*reply, error) {
 	if err != nil {
 		return nil, c.unanswered(r.method, r.url, err)
 	}
-	defer in.Body.Close()
+	defer func() { _ = in.Body.Close() }() // It has only been read.
 	var body bytes.Buffer
 	body.Grow(int(min(max(in.ContentLength, 0), c.largest)) + bytes.MinRead)
 	if _, err := body.ReadFrom(io.LimitReader(in.Body, c.largest+1)); err != nil {

@@ -29,7 +29,7 @@ func (l *listing) count(p *page) (bool, error) {
 	empty := rows == 0 && pager.stopsAtEmpty
 	before := at.Total
 	if pager.total != nil {
-		if total, ok := integer(pager.total.first(p.document)); ok && (total > 0 || !empty || before == nil) {
+		if total, ok := integer(p.first(pager.total)); ok && (total > 0 || !empty || before == nil) {
 			at.Total = &total
 		} else if !empty {
 			return false, l.client.badReply(p.reply, `the reply has no number at total_path %q; correct it, or set it to "" to read until a page is empty`, pager.total.text)

@@ -42,8 +42,8 @@ type detected struct {
 
 type page struct {
 	*reply
-	document value
-	rows     []value
+	outline
+	rows []value
 	// sent also counts the rows that are null.
 	sent int
 	// next is nil after the last page.
@@ -121,15 +121,12 @@ func (l *listing) fetch(ctx context.Context, at position) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &page{reply: got, document: bytes.TrimSpace(bytes.TrimPrefix(got.body, []byte("\xef\xbb\xbf")))}
+	p := &page{reply: got}
 	if got.ignored || strings.HasPrefix(got.status, "204") {
-		p.document = nil
 		return p, nil
 	}
-	if end, problem := jsonscan.Skip(p.document, 0, 0); problem != nil {
-		return nil, l.client.badReply(got, "the reply is not JSON (at byte %d: %v)", problem.Offset, problem)
-	} else if end < len(p.document) {
-		return nil, l.client.badReply(got, "the reply is not one JSON document")
+	if p.outline, err = outlineOf(bytes.TrimSpace(bytes.TrimPrefix(got.body, []byte("\xef\xbb\xbf")))); err != nil {
+		return nil, l.client.badReply(got, "the reply is not JSON (%v)", err)
 	}
 	if l.selector == nil {
 		l.selector = detectRows(p.document)
@@ -140,7 +137,7 @@ func (l *listing) fetch(ctx context.Context, at position) (*page, error) {
 }
 
 func (l *listing) findRows(p *page) error {
-	found, lacks := l.selector.find(p.document)
+	found, lacks := p.find(l.selector)
 	if len(found) == 1 && isList(found[0]) {
 		list := found[0]
 		found = nil
@@ -172,7 +169,7 @@ func (l *listing) findRows(p *page) error {
 
 // reportsError finds a failure under the status 200, as GraphQL has them.
 func (l *listing) reportsError(p *page, lacks bool) bool {
-	has := func(key string) bool { v := member(p.document, key); return !isBlank(v) && string(v) != "0" }
+	has := func(key string) bool { v := p.members[key]; return !isBlank(v) && string(v) != "0" }
 	body, _ := l.call.json.(config.Tree)
 	_, isQuery := body["query"].(string)
 	guessed := l.endpoint.selector == nil
@@ -180,7 +177,7 @@ func (l *listing) reportsError(p *page, lacks bool) bool {
 	case len(p.rows) == 0:
 		return has("errors") || has("error") || lacks && has("message")
 	case guessed && l.selector.text == "$":
-		return has("error") && member(p.document, "id") == nil
+		return has("error") && p.members["id"] == nil
 	}
 	return (isQuery || guessed && l.selector.text == "errors") && has("errors")
 }
@@ -285,7 +282,7 @@ func (l *listing) hasMore(p *page) (bool, error) {
 	if l.paginator.hasMore == nil {
 		return true, nil
 	}
-	switch strings.ToLower(textOf(l.paginator.hasMore.first(p.document))) {
+	switch strings.ToLower(textOf(p.first(l.paginator.hasMore))) {
 	case "true", "t", "yes", "y", "1":
 		return true, nil
 	case "false", "f", "no", "n", "0":
@@ -307,7 +304,7 @@ func (l *listing) follow(p *page) (bool, error) {
 	case headerCursor:
 		next = quote(p.header.Get(pager.key))
 	default:
-		next = pager.next.first(p.document)
+		next = p.first(pager.next)
 	}
 	more, err := l.hasMore(p)
 	ended := isBlank(next) || string(next) == "0"
@@ -356,10 +353,10 @@ func (l *listing) follow(p *page) (bool, error) {
 // checkOnlyPage refuses a paginator that finds no second page where the server shows one.
 func (l *listing) checkOnlyPage(p *page) error {
 	kind, keys := detectPaginator(p.header, p.document)
-	if l.paginator.next != nil && l.paginator.next.first(p.document) != nil || l.selector.text == "$" && isObject(p.document) {
+	if l.paginator.next != nil && p.first(l.paginator.next) != nil || l.selector.text == "$" && isObject(p.document) {
 		return nil
 	}
-	if kind == headerLink && l.paginator.kind != headerLink || (kind == jsonLink || kind == bodyCursor) && !isBlank(pathOf(keys...).first(p.document)) && l.paginator.next != nil {
+	if kind == headerLink && l.paginator.kind != headerLink || (kind == jsonLink || kind == bodyCursor) && !isBlank(p.first(pathOf(keys...))) && l.paginator.next != nil {
 		return l.client.badReply(p.reply, "the paginator finds no next page, and %s would; correct it", detectedPaginator(kind, keys))
 	}
 	return nil

@@ -41,10 +41,15 @@ func FuzzPath(f *testing.F) {
 	f.Add("$..d[-1]", "[[]]")
 	f.Fuzz(func(t *testing.T, text, document string) {
 		p, err := parsePath(text)
-		if document = strings.TrimSpace(document); err != nil || !jsonscan.Valid([]byte(document)) {
+		document = strings.TrimSpace(document)
+		o, problem := outlineOf([]byte(document))
+		if (problem == nil) != jsonscan.Valid([]byte(document)) {
+			t.Fatalf("the outline's verdict is %v", problem)
+		}
+		if err != nil || problem != nil {
 			return
 		}
-		found, _ := p.find(value(document))
+		found, _ := o.find(p)
 		rows, _ := detectRows(value(document)).find(value(document))
 		for _, v := range append(found, rows...) {
 			if !jsonscan.Valid(v) {

@@ -134,7 +134,7 @@ func (p *pass) commit(ctx context.Context, targets []*target) (err error) {
 		if err := t.load.Commit(ctx, p.At == nil); err != nil {
 			return p.blame(t.node, err)
 		}
-		if t.bytes = 0; p.At != nil {
+		if t.bytes, t.committed = 0, t.rows; p.At != nil {
 			if t.load, err = t.begin(ctx); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -173,6 +174,65 @@ func (p *path) first(document value) value {
 		return member(document, p.steps[0].key)
 	}
 	if found, _ := p.find(document); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
+// outline has the members of a document that is an object, so that no look-up has to pass over its rows again.
+type outline struct {
+	document value
+	members  map[string]value
+}
+
+// outlineOf also checks the document.
+func outlineOf(document []byte) (outline, error) {
+	o := outline{document: document}
+	if isObject(document) {
+		o.members = map[string]value{}
+		for i := 0; jsonscan.At(document, i) == ',' || i == 0; {
+			i = jsonscan.Space(document, i+1)
+			colon, problem := jsonscan.Skip(document, i, 1)
+			if problem != nil || !isText(document[i:]) {
+				break
+			}
+			key := textOf(document[i:colon])
+			if colon = jsonscan.Space(document, colon); jsonscan.At(document, colon) != ':' {
+				break
+			}
+			start := jsonscan.Space(document, colon+1)
+			end, problem := jsonscan.Skip(document, start, 1)
+			if problem != nil {
+				break
+			}
+			o.members[key] = document[start:end]
+			if i = jsonscan.Space(document, end); i == len(document)-1 && document[i] == '}' {
+				return o, nil
+			}
+		}
+	}
+	// Anything else is left to the scanner, which has the words for a fault.
+	if end, problem := jsonscan.Skip(document, 0, 0); problem != nil {
+		return o, fmt.Errorf("at byte %d: %w", problem.Offset, problem)
+	} else if end < len(document) {
+		return o, fmt.Errorf("more follows at byte %d", end)
+	}
+	return o, nil
+}
+
+func (o outline) find(p *path) (found []value, lacks bool) {
+	if o.members == nil || len(p.steps) == 0 || p.steps[0].all || p.steps[0].isIndex {
+		return p.find(o.document)
+	}
+	inner, has := o.members[p.steps[0].key]
+	if !has {
+		return nil, true
+	}
+	return (&path{steps: p.steps[1:]}).find(inner)
+}
+
+func (o outline) first(p *path) value {
+	if found, _ := o.find(p); len(found) > 0 {
 		return found[0]
 	}
 	return nil

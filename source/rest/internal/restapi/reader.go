@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/source"
@@ -101,10 +103,24 @@ func (Reader) Drive(ctx context.Context, members []extract.Member, shared *sync.
 			p.root.remark("went on from the page at which an earlier run stopped")
 		}
 		if err := p.run(ctx); err != nil {
-			return err
+			return withCommitted(err, targets)
 		}
 	}
 	return nil
+}
+
+// withCommitted tells what a read that has failed has changed all the same.
+func withCommitted(err error, targets []*target) error {
+	var parts []string
+	for _, t := range targets {
+		if t.committed > 0 {
+			parts = append(parts, units.Count(t.committed, "row")+" of "+t.name)
+		}
+	}
+	if len(parts) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w. The pages with the first %s were committed, and the next run goes on from there", err, strings.Join(parts, " and "))
 }
 
 // Probe returns a reader that requests the first page, and loads nothing.

@@ -37,6 +37,8 @@ type target struct {
 	text         []byte
 	rows, handed int64
 	bytes        int64
+	// committed counts the rows that were read up to the last commit.
+	committed int64
 }
 
 func commitsInParts(h hints.Hints) bool {

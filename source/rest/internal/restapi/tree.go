@@ -41,8 +41,11 @@ type node struct {
 	children []*node
 
 	warn     func(string)
-	remarked sync.Map
+	remarked *remarks
 }
+
+// remarks are the notes that have been made, which a resource that is followed does not repeat.
+type remarks struct{ sync.Map }
 
 func newNode(env *extract.Env, shared *sync.Map) (*node, error) {
 	if _, _, err := env.Connection(); err != nil {
@@ -56,7 +59,7 @@ func newNode(env *extract.Env, shared *sync.Map) (*node, error) {
 	if err := cmp.Or(s.resource.Err(), extract.CheckKeys(s.resource, Kind, Keys)); err != nil {
 		return nil, err
 	}
-	n := &node{name: env.Resource, settings: s.resource, warn: env.Warn, included: s.resource.Names("include_from_parent"), selected: s.resource.Bool("selected", true)}
+	n := &node{name: env.Resource, settings: s.resource, warn: env.Warn, remarked: extract.Keep[remarks](env), included: s.resource.Names("include_from_parent"), selected: s.resource.Bool("selected", true)}
 	var err error
 	if n.hints, err = hints.Parse(s.resource, n.name, nil); err != nil {
 		return nil, err
