@@ -8,6 +8,8 @@ from readers import by_delta_rs, pick
 from replicas import LARGE, VECTORS, declare, differences, run_level
 from test_sql import COMMON, TYPES
 
+SWAP = "ALTER TABLE t RENAME s TO z; ALTER TABLE t RENAME fancy TO s; ALTER TABLE t RENAME z TO fancy"
+
 
 def test_values_are_those_of_sql_database(silt: Silt, postgres: Database) -> None:
     postgres("CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE pair AS (n int, s text); CREATE DOMAIN price AS numeric(6,2)")
@@ -24,6 +26,7 @@ def test_values_are_those_of_sql_database(silt: Silt, postgres: Database) -> Non
         ("bytea", "''"),
         ("jsonb", "'null'"),
     ]
+    more += [("xml", """'<?xml version="1.0"?><a/>'""")]
     types = [kind[:2] for kind in COMMON + TYPES["postgresql"]] + more
     postgres(f"CREATE TABLE t (id int PRIMARY KEY, {', '.join(f'c{i} {name}' for i, (name, _) in enumerate(types))})")
     insert = f"INSERT INTO t VALUES (1, {', '.join(value for _, value in types)})"
@@ -114,6 +117,13 @@ def test_ddl_is_followed_and_costs_a_copy_only_where_it_must(silt: Silt, postgre
         (True, "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (counted); UPDATE t SET id = 1"),
         (True, "ALTER TABLE t ADD twice int GENERATED ALWAYS AS (seven * 2) STORED"),
         (False, "UPDATE t SET seven = 8"),
+        (True, "ALTER TABLE t DROP twice, ALTER seven TYPE text"),
+        (False, "UPDATE t SET seven = '007'"),
+        (True, f"{SWAP}; UPDATE t SET s = 'swapped'; {SWAP}"),
+        (True, "ALTER TABLE p DETACH PARTITION p2; DELETE FROM p2; ALTER TABLE p ATTACH PARTITION p2 FOR VALUES IN (2)"),
+        (True, "CREATE TABLE p6 PARTITION OF p FOR VALUES IN (6); INSERT INTO p VALUES (6); COMMIT; TRUNCATE p6"),
+        (True, "CREATE TABLE p7 PARTITION OF p FOR VALUES IN (7); INSERT INTO p VALUES (7); DROP TABLE p7"),
+        (False, "INSERT INTO p VALUES (4), (6)"),
         (True, "DROP TABLE p0"),
         (True, "TRUNCATE p1"),
         (
@@ -146,6 +156,41 @@ def test_a_large_value_follows_a_column_that_was_renamed_in_the_lake(silt: Silt,
     postgres("UPDATE t SET n = 2")
     silt("run")
     assert pick(by_delta_rs(silt.path("t")), "n", "body") == postgres("SELECT n, a FROM t")
+
+
+def test_a_namesake_takes_no_table(silt: Silt, postgres: Database) -> None:
+    postgres("CREATE SCHEMA s; CREATE TABLE s.x (id int PRIMARY KEY); CREATE TABLE user_log (id int PRIMARY KEY)")
+    declare(silt, postgres, source_table=["public.*", "s.*"])
+    silt("run")
+    postgres('CREATE TABLE x (id int PRIMARY KEY); CREATE TABLE "UserLog" (id int PRIMARY KEY)')
+    postgres("INSERT INTO s.x VALUES (1); INSERT INTO user_log VALUES (1)")
+    postgres('INSERT INTO x VALUES (2); INSERT INTO "UserLog" VALUES (2)')
+    message = silt("run", code=2).stderr
+    assert "public.x" in message and "UserLog" in message
+    assert [pick(silt.rows(table), "id") for table in ("x", "user_log")] == [[(1,)], [(1,)]]
+
+
+@pytest.mark.parametrize("disposition", ["merge", "append"])
+def test_an_excluded_column_stays_so_under_a_new_name(silt: Silt, postgres: Database, disposition: str) -> None:
+    postgres("CREATE TABLE t (id int PRIMARY KEY, pw text); INSERT INTO t VALUES (1, 'SECRET')")
+    declare(silt, postgres, exclude_columns=["pw"], write_disposition=disposition)
+    silt("run")
+    postgres("ALTER TABLE t RENAME pw TO word; INSERT INTO t VALUES (2, 'SECRET')")
+    assert "word" in silt("run", code=2).stderr
+    declare(silt, postgres, exclude_columns=["pw"], rename_columns="word=pw", write_disposition=disposition)
+    silt("run")
+    assert pick(silt.rows("t"), "id", "pw", "word") == [(1, None, None), (2, None, None)]
+
+
+def test_what_a_contract_has_discarded_comes_once_it_is_lifted(silt: Silt, postgres: Database) -> None:
+    postgres("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    declare(silt, postgres)
+    silt("run")
+    declare(silt, postgres, schema_contract="discard_value")
+    postgres("ALTER TABLE t ADD z int; UPDATE t SET z = 1")
+    assert "discarded" in silt("run").stdout
+    declare(silt, postgres)
+    run_level(silt, postgres)
 
 
 def test_a_log_of_changes(silt: Silt, postgres: Database) -> None:

@@ -107,6 +107,30 @@ def test_the_slot_moves_for_other_tables_and_for_nobody_else(silt: Silt, postgre
     assert "--refresh" in silt("run", code=2).stderr
 
 
+def test_a_second_process_takes_over(silt: Silt, postgres: Database) -> None:
+    postgres(TABLES)
+    declare(silt, postgres, max_latency="200ms")
+    silt("run")
+    with following(silt) as first:
+        wait_until(lambda: postgres("SELECT 1 FROM pg_replication_slots WHERE active AND database = current_database()"))
+        with following(silt):
+            for n in range(2, 5):
+                postgres(f"INSERT INTO b VALUES ({n})")
+                wait_until(lambda end=present(postgres): min(slots(postgres).values()) >= end)  # noqa: B008
+                if n == 3:
+                    first.kill()
+                    first.wait()
+    assert differences(silt, postgres) == {}
+
+
+def test_a_table_that_has_been_out_of_a_published_schema_is_copied(silt: Silt, postgres: Database) -> None:
+    postgres(TABLES, "CREATE SCHEMA away", "CREATE PUBLICATION p FOR TABLES IN SCHEMA public")
+    declare(silt, postgres, pub_name="p")
+    silt("run")
+    postgres("ALTER TABLE a SET SCHEMA away", "DELETE FROM away.a", "ALTER TABLE away.a SET SCHEMA public")
+    assert "public.b" not in run_level(silt, postgres)
+
+
 def test_a_second_replica_does_not_take_the_slot(silt: Silt, postgres: Database) -> None:
     postgres(TABLES)
     declare(silt, postgres, slot_name="one_" + postgres.url.rpartition("/")[2])

@@ -90,8 +90,14 @@ func (r *Replica) Refresh() bool { return r.refresh }
 // Head returns the furthest position that has been stored, with the token that Join was given. It is zero before the first Join.
 func (r *Replica) Head() source.Position { return r.head }
 
-// Known names the tables that earlier reads have had.
-func (r *Replica) Known() []string { return slices.Sorted(maps.Keys(r.standings)) }
+// Known returns the standings of the tables that earlier reads have had.
+func (r *Replica) Known() map[string]Standing { return maps.Clone(r.standings) }
+
+// Reload reads the head and the standings again, which another process may have moved while this one waited for its turn.
+func (r *Replica) Reload(ctx context.Context) error {
+	_, err := r.engine.start(ctx)
+	return err
+}
 
 // Opened is a table that Open has read, or why it could not.
 type Opened struct {

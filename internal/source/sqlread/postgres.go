@@ -153,11 +153,14 @@ func (p *postgres) selected(c *column) string {
 	return name
 }
 
-// printed spells a value as the server prints it. So does a cast to text, except that it gives a host a mask.
+// printed spells a value as the server prints it. So does a cast to text, except that it gives a host a mask, and XML its declaration.
 func (p *postgres) printed(c *column) string {
 	name := p.quote(c.name)
 	if c.oid == inetOID && !c.withMask {
 		return "abbrev(" + name + ")"
+	}
+	if c.oid == xmlOID {
+		return "CASE WHEN " + name + " IS NOT NULL THEN concat(" + name + ") END"
 	}
 	return name + "::text"
 }

@@ -22,6 +22,7 @@ const (
 	int4OID        = 23
 	textOID        = 25
 	jsonOID        = 114
+	xmlOID         = 142
 	float4OID      = 700
 	float8OID      = 701
 	moneyOID       = 790

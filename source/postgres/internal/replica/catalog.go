@@ -35,10 +35,12 @@ type table struct {
 	Columns      []column
 	// Leaves are the partitions that hold rows.
 	Leaves []relation
+	// Links has, for each partition at any level, the transaction that attached it.
+	Links map[uint32]string
 	// Member is the id of its entry in the publication, or 0. Narrowed says that the entry leaves out rows or columns.
 	Member   uint32
 	Narrowed bool
-	// Published is the transaction that last set the publication's options.
+	// Published changes with the publication's options, and, if that lists its schema, when the table or the schema has been out of it.
 	Published string
 }
 
@@ -71,7 +73,11 @@ func (s *session) tablesSQL(where string) string {
 			AND a.attrelid = c.oid AND a.attnum = k.attnum) AS key`
 	const from = ` FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace`
 	return `SELECT ` + fields + `, n.nspname AS schema, c.relname AS name, member.oid::int8 AS member,
-		(SELECT xmin::text FROM pg_publication WHERE pubname = $1) AS published,
+		(SELECT concat(p.xmin, CASE WHEN member.oid IS NULL AND NOT p.puballtables THEN concat(' ', n.oid, ' ',
+			(SELECT min(xmin::text) FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass), ' ',
+			` + s.since(15, "(SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = n.oid)", "''") + `) END)
+			FROM pg_publication p WHERE pubname = $1) AS published,
+		(SELECT json_object_agg(inhrelid, xmin::text) FROM pg_inherits WHERE inhrelid = ANY (tree.oids)) AS links,
 		` + s.since(15, "member.prqual IS NOT NULL OR member.prattrs IS NOT NULL", "false") + ` AS narrowed,
 		c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS inherited,
 		(SELECT json_agg(leaf) FROM (SELECT ` + fields + from + ` WHERE c.oid = ANY (tree.oids) AND c.relkind <> 'p') leaf) AS leaves,
@@ -119,6 +125,7 @@ func (s *session) catalog(ctx context.Context, settings settings, publication st
 	if err != nil {
 		return c, err
 	}
+	slices.SortStableFunc(found, settings.followedFirst)
 	var all []sqlread.Table
 	for _, t := range found {
 		all = append(all, t.source())
@@ -147,6 +154,16 @@ func (s *session) catalog(ctx context.Context, settings settings, publication st
 		}
 	}
 	return c, nil
+}
+
+func (s settings) followedFirst(a, b *table) int {
+	switch {
+	case s.followed[a.OID] == s.followed[b.OID]:
+		return 0
+	case s.followed[a.OID]:
+		return -1
+	}
+	return 1
 }
 
 // keyOf returns the source's columns that its rows are matched by, or none if they are matched by all their values.

@@ -12,7 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/cast"
+	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/dlt/naming"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/internal/load/writer"
@@ -110,7 +114,22 @@ func (o *round) noteCopy(m member, took time.Duration, err error) {
 
 var errAltered = fault.Conflictf("it keeps being altered as its copy begins")
 
+var errRetyped = errors.New("retyped")
+
 func (o *round) copy(ctx context.Context, m member, from snapshot) error {
+	reason := o.note(m.name, func(*record) {}).reason
+	err := o.load(ctx, m, from, writer.Options{Append: !o.log && !m.Exists, Mirror: !o.log && m.Exists})
+	if errors.Is(err, errRetyped) {
+		reason = "a column has a type that its old one cannot widen to; the table now has just the source's columns and types"
+		err = o.load(ctx, m, from, writer.Options{Mirror: true, Refresh: true})
+	}
+	if err == nil && m.Offset > 0 && !o.refresh {
+		o.warnOnce(fmt.Sprintf("%s was copied again, since %s", m.table, reason))
+	}
+	return err
+}
+
+func (o *round) load(ctx context.Context, m member, from snapshot, options writer.Options) error {
 	db, err := connect(ctx, o.address, false)
 	if err != nil {
 		return err
@@ -120,44 +139,56 @@ func (o *round) copy(ctx context.Context, m member, from snapshot) error {
 	if err != nil {
 		return err
 	}
-	reason := o.note(m.name, func(*record) {}).reason
-	load := func(options writer.Options) error {
-		return o.replica.Copy(ctx, m.Table, options, source.Position{Offset: from.at, Token: encode(now)}, func(request *extract.Request, rows *normalize.Normalizer) error {
-			if o.log {
-				if err := o.startLog(ctx, db, m, from, rows); err != nil {
-					return err
-				}
-			}
-			if err := sqlread.ReadPostgres(ctx, db.PgConn, m.source(), request, rows); err != nil {
-				return err
-			}
-			// The application's DDL need not wait for the commit.
-			db.close()
-			if m.Offset > 0 && !o.refresh {
-				o.warnOnce(fmt.Sprintf("%s was copied again, since %s", m.table, reason))
-			}
-			return nil
-		})
+	keeps := !o.refresh && !options.Refresh
+	if keeps {
+		now.Kept = m.shape.followedBy(now).Kept
 	}
-	switch {
-	case o.log:
-		return load(writer.Options{})
-	case !m.Exists:
-		return load(writer.Options{Append: true})
-	}
-	err = load(writer.Options{Mirror: true})
-	if !errors.Is(err, fault.ErrSchema) || !m.shape.retyped(now) || m.Hints.Contract.DataType != normalize.Evolve || o.refresh {
+	at := source.Position{Offset: from.at, Token: encode(now)}
+	return o.replica.Copy(ctx, m.Table, options, at, func(request *extract.Request, rows *normalize.Normalizer) error {
+		// The application's DDL need not wait for the commit.
+		defer db.close()
+		var err error
+		if o.log {
+			err = o.startLog(ctx, db, m, from, rows)
+		} else if keeps && m.Offset > 0 {
+			err = o.checkTypes(ctx, db, m, now, rows)
+		}
+		if err != nil {
+			return err
+		}
+		return sqlread.ReadPostgres(ctx, db.PgConn, m.source(), request, rows)
+	})
+}
+
+// checkTypes finds a column that has become something else than the Delta table's, whose type would change its later values or refuse them.
+func (o *round) checkTypes(ctx context.Context, db *session, m member, now shape, rows *normalize.Normalizer) error {
+	c, err := newChanges(ctx, db, declarations(now.Columns), 0, nil, false, m.Hints)
+	if err != nil {
 		return err
 	}
-	if db, err = connect(ctx, o.address, false); err != nil {
+	none, _, err := c.take(ctx)
+	if err != nil {
 		return err
 	}
-	defer db.close()
-	if now, err = o.adopt(ctx, db, m, from); err != nil {
-		return err
+	for i, f := range none.Schema().Fields() {
+		name := o.shaping.Renamed(f.Name, c.names)
+		stored, _, err := rows.Lookup(name)
+		old, _ := m.shape.column(f.Name)
+		_, hinted := m.Hints.Columns[naming.Normalize(name)]
+		switch {
+		case err != nil:
+			return err
+		case stored == nil || old.SQL == now.Columns[i].SQL || o.shaping.Computes(name) || o.shaping.Excludes(name):
+		case arrow.TypeEqual(stored, f.Type) || stored.ID() == f.Type.ID() && arrow.IsDecimal(stored.ID()) || hinted && deltaschema.IsVariant(stored):
+		case arrow.IsFloating(stored.ID()) && arrow.IsFloating(f.Type.ID()):
+		case o.contract.DataType == normalize.Evolve:
+			return errRetyped
+		default:
+			return fault.Schemaf("the column %q is %s in the source and %s in the table, and schema_contract keeps its type; change it with silt alter, or use --refresh",
+				f.Name, cast.TypeName(f.Type), cast.TypeName(stored))
+		}
 	}
-	reason = "a column has a type that the old one cannot widen to; the table now has just the source's columns and types"
-	return load(writer.Options{Mirror: true, Refresh: true})
+	return nil
 }
 
 // adopt begins a read of the snapshot, and returns the table's shape in it.

@@ -58,12 +58,18 @@ type settings struct {
 	single, log bool
 	shaping     *normalize.Shaping
 	key         []string
+	contract    normalize.Contract
+	// followed has the ids of the tables that have a Delta table, which no namesake may take.
+	followed map[uint32]bool
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
 
 func readSettings(env *extract.Env) (settings, error) {
 	s := settings{Section: env.Settings, shaping: hints.ReadShaping(env.Settings), key: env.Settings.Names("primary_key")}
+	// Each table's own hints report what is wrong.
+	given, _ := hints.Parse(env.Settings.Over(), env.Resource, nil)
+	s.contract = given.Contract
 	var err error
 	if s.address, err = sqlread.AddressOf(env); err != nil {
 		return s, err
@@ -130,7 +136,7 @@ func (s *settings) readTables(resource string) error {
 
 // digest stands for the settings that decide what a table's rows hold.
 func (s settings) digest() string {
-	return taskfile.Digest(fmt.Appendf(nil, "%q %q", s.key, s.shaping.String()))
+	return taskfile.Digest(fmt.Appendf(nil, "%q %q %v", s.key, s.shaping.String(), s.contract))
 }
 
 // Check looks only at the settings, since a database that is down must not stop other resources.

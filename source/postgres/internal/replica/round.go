@@ -99,6 +99,11 @@ func joinByName(errs map[string]error) error {
 
 // open reads the catalog and the Delta tables, and changes neither. It returns why tables cannot be followed.
 func (o *round) open(ctx context.Context, p *publication) (refusals map[string]error, err error) {
+	o.followed = map[uint32]bool{}
+	for _, standing := range o.replica.Known() {
+		was, _ := decode[shape](standing.Token) // The table reports that.
+		o.followed[was.OID] = true
+	}
 	found, err := o.db.catalog(ctx, o.settings, o.pubName)
 	if err != nil {
 		return nil, err
@@ -113,13 +118,18 @@ func (o *round) open(ctx context.Context, p *publication) (refusals map[string]e
 	if found.excluded != nil && o.origin.Epoch != "" {
 		o.warnOnce(found.excluded.Error())
 	}
-	for name, opened := range o.replica.Open(ctx, slices.Sorted(maps.Keys(found.tables))) {
+	names := slices.Sorted(maps.Keys(found.tables))
+	slices.SortStableFunc(names, func(a, b string) int { return o.followedFirst(found.tables[a], found.tables[b]) })
+	for name, opened := range o.replica.Open(ctx, names) {
 		m := &member{table: found.tables[name], Opened: opened, name: name, refused: refusals[name] != nil}
 		if o.members[name] = m; m.Err == nil {
 			m.shape, m.Err = decode[shape](m.Token)
 		}
 		if m.Err == nil && m.shape.Format > 0 && m.shape.Log != o.log {
 			m.Err = fault.Configf("write_disposition has changed, and one table cannot be both a replica and a log; set another table_name, or start over with --refresh")
+		}
+		if m.Err == nil {
+			m.Err = o.exposure(m.shape, m.table)
 		}
 		if m.Err != nil && !m.refused {
 			refusals[name] = fmt.Errorf("%s: %w", m.table, m.Err)
@@ -223,7 +233,7 @@ func (o *round) begin(ctx context.Context, system pglogrepl.IdentifySystemResult
 
 // join decides what becomes of each table, and stores that.
 func (o *round) join(ctx context.Context, refusals map[string]error) error {
-	for _, name := range o.replica.Known() {
+	for _, name := range slices.Sorted(maps.Keys(o.replica.Known())) {
 		if o.members[name] == nil && name != "" {
 			o.warnOnce(fmt.Sprintf("%s has been dropped, renamed or left out, and is no longer followed; its Delta table stays as it is", name))
 		}
@@ -305,9 +315,12 @@ func (r *run) silentChange(ctx context.Context, was, now shape) (string, error) 
 	if reason := was.silentChange(now, r.db.version >= 11); reason != "" {
 		return reason, nil
 	}
-	for leaf := range now.Leaves {
+	for leaf, file := range now.Leaves {
 		if _, had := was.Leaves[leaf]; had {
 			continue
+		} else if file != leaf {
+			// A table's first file is named after it.
+			return "a partition has been added, and truncated or rewritten", nil
 		}
 		if empty, err := one[bool](ctx, r.db, "pg_relation_size($1::oid) = 0", number(leaf)); err != nil || !empty {
 			return "a partition has been added, and has rows", err

@@ -26,6 +26,9 @@ type shape struct {
 	Columns   []column `json:"columns"`
 	// Leaves has the file of each partition.
 	Leaves map[uint32]uint32 `json:"leaves,omitempty"`
+	Links  map[uint32]string `json:"links,omitempty"`
+	// Kept names all columns that the source has lost since the Delta table began.
+	Kept []string `json:"kept,omitempty"`
 	// Dropped names the columns that have gone since the last copy, and whose old values the Delta table keeps.
 	Dropped []string `json:"dropped,omitempty"`
 }
@@ -33,7 +36,7 @@ type shape struct {
 func (s settings) shapeOf(t *table, epoch string) shape {
 	now := shape{
 		Format: tokenFormat, Epoch: epoch, Settings: s.digest(), Log: s.log, OID: t.OID, File: t.File, Member: t.Member,
-		Published: t.Published, Key: t.Key, Columns: t.Columns, Leaves: map[uint32]uint32{},
+		Published: t.Published, Key: t.Key, Columns: t.Columns, Links: t.Links, Leaves: map[uint32]uint32{},
 	}
 	for _, leaf := range t.Leaves {
 		now.Leaves[leaf.OID] = leaf.File
@@ -89,9 +92,14 @@ func (s shape) silentChange(now shape, seesTruncate bool) string {
 			return "a partition has been dropped, detached, truncated or rewritten"
 		}
 	}
+	for partition, link := range s.Links {
+		if now.Links[partition] != link {
+			return "a partition has been detached"
+		}
+	}
 	switch {
 	case s.Settings != now.Settings:
-		return "its key or its shaping has been set otherwise"
+		return "its key, its shaping or its schema_contract has been set otherwise"
 	case !slices.Equal(s.Key, now.Key):
 		return "its key has changed"
 	// Only a table that is published by its name cannot have been unlogged meanwhile.
@@ -101,7 +109,7 @@ func (s shape) silentChange(now shape, seesTruncate bool) string {
 	for _, c := range now.Columns {
 		i := slices.IndexFunc(s.Columns, func(old column) bool { return old.Number == c.Number })
 		if i < 0 {
-			if _, taken := s.column(c.Name); c.Filled || rewritten || c.Generated != "" || taken || slices.Contains(s.Dropped, c.Name) {
+			if _, taken := s.column(c.Name); c.Filled || rewritten || c.Generated != "" || taken || slices.Contains(s.Kept, c.Name) {
 				return fmt.Sprintf("the column %q has been added, and old rows may have values in it", c.Name)
 			}
 			continue
@@ -116,21 +124,32 @@ func (s shape) silentChange(now shape, seesTruncate bool) string {
 	return ""
 }
 
-// retyped reports that a column has another type now.
-func (s shape) retyped(now shape) bool {
-	return slices.ContainsFunc(now.Columns, func(c column) bool {
-		old, had := s.column(c.Name)
-		return had && old.SQL != c.SQL
-	})
+// followedBy returns now, with the columns that have gone.
+func (s shape) followedBy(now shape) shape {
+	lost := func(earlier []string) []string {
+		names := slices.Clone(earlier)
+		for _, c := range s.Columns {
+			names = append(names, c.Name)
+		}
+		slices.Sort(names)
+		return slices.DeleteFunc(slices.Compact(names), func(name string) bool { _, has := now.column(name); return has })
+	}
+	now.Dropped, now.Kept = lost(s.Dropped), lost(s.Kept)
+	return now
 }
 
-// followedBy returns now, with all columns that have gone since the last copy.
-func (s shape) followedBy(now shape) shape {
-	now.Dropped = slices.Clone(s.Dropped)
-	for _, c := range s.Columns {
-		if _, has := now.column(c.Name); !has && !slices.Contains(now.Dropped, c.Name) {
-			now.Dropped = append(now.Dropped, c.Name)
+// exposure refuses a table in which a masked or excluded column has a new name, under which it would be stored.
+func (s settings) exposure(was shape, t *table) error {
+	hidden := func(name string) bool {
+		name = s.shaping.Renamed(name, nil)
+		return s.shaping.Excludes(name) || s.shaping.Computes(name)
+	}
+	for _, old := range was.Columns {
+		i := slices.IndexFunc(t.Columns, func(c column) bool { return c.Number == old.Number })
+		if was.OID == t.OID && i >= 0 && hidden(old.Name) && !hidden(t.Columns[i].Name) {
+			return fault.Configf("the masked or excluded column %q is now called %q, and would be stored; "+
+				"hide that name too, or give it the old one in rename_columns", old.Name, t.Columns[i].Name)
 		}
 	}
-	return now
+	return nil
 }

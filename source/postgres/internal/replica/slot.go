@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -76,7 +77,15 @@ func (r *run) await(ctx context.Context, try func() (free bool, err error)) erro
 // lock keeps other silts off the slot for as long as the session lasts. The slot itself is free while tables are copied.
 func (r *run) lock(ctx context.Context) error {
 	key := fmt.Sprint(int64(xxh3.HashString("silt slot " + r.slotName)))
-	return r.await(ctx, func() (bool, error) { return one[bool](ctx, r.db, "pg_try_advisory_lock($1::int8)", key) })
+	err := r.await(ctx, func() (bool, error) { return one[bool](ctx, r.db, "pg_try_advisory_lock($1::int8)", key) })
+	if err != nil {
+		return err
+	}
+	if err := r.replica.Reload(ctx); err != nil {
+		return err
+	}
+	r.origin, err = decode[origin](r.replica.Head().Token)
+	return err
 }
 
 func (r *run) idleSlot(ctx context.Context) (s *slot, err error) {
@@ -169,6 +178,9 @@ func createSlot(ctx context.Context, conn *session, name string, temporary, fail
 	}
 	// Without this, the server would go on to make a slot that nobody knows of.
 	defer context.AfterFunc(ctx, func() { _ = conn.CancelRequest(context.WithoutCancel(ctx)) })()
+	defer time.AfterFunc(10*time.Second, func() {
+		slog.WarnContext(ctx, "a copy waits for the database's open transactions to end; pg_stat_activity shows them")
+	}).Stop()
 	made, err := pglogrepl.CreateReplicationSlot(ctx, conn.PgConn, identifier(name), "pgoutput", options)
 	if err != nil {
 		return snapshot{}, fmt.Errorf("make the slot %s: %w", name, sqlread.PostgresError(err))

@@ -22,6 +22,8 @@ type streamer struct {
 	change change
 	tx     transaction
 	inTx   bool
+	// root is the partitioned table that the last message has described. The next describes the partition that a row has gone to.
+	root uint32
 	// position is the end of the last whole transaction, or later. heard is how far the server has said that it has read.
 	position, heard, checkpointed int64
 	// unsent counts the bytes that the feeds hold, and uncovered those since the last checkpoint.
@@ -154,15 +156,19 @@ func (s *streamer) takeParsed(ctx context.Context, message pglogrepl.Message) er
 	case *pglogrepl.BeginMessage:
 		s.tx, s.inTx = transaction{commit: int64(message.FinalLSN), time: message.CommitTime}, true
 	case *pglogrepl.CommitMessage:
-		s.inTx = false
+		s.inTx, s.root = false, 0
 		s.reach(message.TransactionEndLSN)
 	case *pglogrepl.RelationMessage:
+		if err := s.checkPartition(ctx, message.RelationID); err != nil {
+			return err
+		}
 		if f := s.feeds[message.RelationID]; f != nil && f.live && !sameColumns(f.relation, message) {
 			err := s.sendOne(ctx, f)
 			f.relation, f.changes = message, nil
 			return err
 		}
 	case *pglogrepl.TruncateMessage:
+		s.root = 0
 		for _, relation := range message.RelationIDs {
 			if err := s.truncate(ctx, relation); err != nil {
 				return err
@@ -170,6 +176,24 @@ func (s *streamer) takeParsed(ctx context.Context, message pglogrepl.Message) er
 		}
 	}
 	return nil
+}
+
+// checkPartition finds a partition that has come, taken rows and gone again between two looks at the catalog.
+func (s *streamer) checkPartition(ctx context.Context, relation uint32) error {
+	root := s.wanting(s.root)
+	if s.root = 0; s.feeds[relation] != nil {
+		if s.feeds[relation].partitioned() {
+			s.root = relation
+		}
+		return nil
+	}
+	if root == nil || s.log || root.shape.Links[relation] != "" {
+		return nil
+	}
+	if err := s.look(ctx); err != nil || !root.live || root.shape.Links[relation] != "" {
+		return err
+	}
+	return s.isolate(root, fault.Dataf("a partition has been dropped or detached"))
 }
 
 func sameColumns(a, b *pglogrepl.RelationMessage) bool {
@@ -224,7 +248,9 @@ func (s *streamer) prepare(ctx context.Context, f *feed) error {
 	if err != nil {
 		return err
 	}
-	if !s.log && f.misfit(key) != nil {
+	// A log takes any columns, unless one of them could be a hidden one.
+	hides := s.shaping != nil && len(s.shaping.Excluded)+len(s.shaping.Added) > 0
+	if (!s.log || hides) && f.misfit(key) != nil {
 		if err := s.look(ctx); err != nil || !f.live {
 			return err
 		}
@@ -256,10 +282,13 @@ func (s *streamer) prepare(ctx context.Context, f *feed) error {
 // misfit returns how the changes show DDL that was undone before the catalog could.
 func (f *feed) misfit(key []string) error {
 	var identity []string
+	last := 0
 	for _, sent := range f.relation.Columns {
-		if c, has := f.shape.column(sent.Name); has && c.Type != sent.DataType || !has && !slices.Contains(f.shape.Dropped, sent.Name) {
+		c, has := f.shape.column(sent.Name)
+		if has && (c.Type != sent.DataType || c.Number < last) || !has && !slices.Contains(f.shape.Dropped, sent.Name) {
 			return fault.Dataf("the column %q has been altered", sent.Name)
 		}
+		last = max(last, c.Number)
 		if sent.Flags&1 != 0 || f.relation.ReplicaIdentity == 'f' {
 			identity = append(identity, sent.Name)
 		}
@@ -390,7 +419,7 @@ func (s *streamer) compare(ctx context.Context, f *feed, t *table, p *publicatio
 		s.note(f.name, func(rec *record) { rec.reason = reason })
 		return s.replica.Leave(f.name, true)
 	}
-	if t == nil || p == nil || t.Narrowed || t.partitioned() && !p.ViaRoot || s.refusal(t, s.db.version) != nil {
+	if t == nil || p == nil || t.Narrowed || t.partitioned() && !p.ViaRoot || s.refusal(t, s.db.version) != nil || s.exposure(f.shape, t) != nil {
 		return leave("it could not be followed for a time")
 	}
 	now := f.shape.followedBy(s.shapeOf(t, s.origin.Epoch))
