@@ -105,18 +105,24 @@ func (r *run) publish(ctx context.Context, p *publication, tables map[string]*ta
 		}
 	}
 	// First, since a table that has lost its key is failing the application's updates now.
-	for _, table := range surplus {
-		if err := r.db.exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", name, table)); err != nil {
+	for oid, table := range surplus {
+		if err := r.db.exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", name, table)); err != nil && !r.isGone(ctx, table, oid) {
 			return nil, fmt.Errorf("take %s out of the publication %s: %w", table, r.pubName, err)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(tables)) {
 		if t := tables[key]; t.Member == 0 || t.Narrowed {
 			statement := fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE ONLY %s;", name, t.SQL)
-			if err := r.db.exec(ctx, statement); err != nil {
+			if err := r.db.exec(ctx, statement); err != nil && !r.isGone(ctx, t.SQL, t.OID) {
 				failed[key] = fmt.Errorf("publish %s: %w; if this user does not own it, have a superuser run: %s", t, err, statement)
 			}
 		}
 	}
 	return failed, nil
+}
+
+// isGone reports a table that has been dropped or renamed since the catalog was read. The next look deals with it.
+func (r *run) isGone(ctx context.Context, name string, oid uint32) bool {
+	gone, err := one[bool](ctx, r.db, "to_regclass($1)::oid IS DISTINCT FROM $2::oid", name, number(oid))
+	return err == nil && gone
 }

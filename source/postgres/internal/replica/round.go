@@ -86,6 +86,7 @@ func (r *run) round(ctx context.Context) (again bool, err error) {
 	if err := o.join(ctx, refusals); err != nil {
 		return false, err
 	}
+	r.joined = true
 	return o.proceed(ctx, int64(system.XLogPos))
 }
 

@@ -29,6 +29,8 @@ type run struct {
 	origin                         origin
 	// refresh is set until all tables have had their turn to be copied afresh.
 	refresh bool
+	// joined is set once a round has got as far as its tables.
+	joined bool
 	// target is where a run that does not follow may end.
 	target int64
 
@@ -76,10 +78,15 @@ func (reader Reader) Read(ctx context.Context, _ source.Positions, out source.Si
 	if reader.task != nil {
 		return reader.task(ctx, r)
 	}
-	if err := r.replicate(ctx); ctx.Err() == nil {
-		return err
+	err = r.replicate(ctx)
+	switch _, final := errors.AsType[*stream.FinalError](err); {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil && r.joined && out.Following() && !final:
+		// The settings have worked, so whatever the server now says of them is no reason to give up.
+		return errors.New(err.Error())
 	}
-	return ctx.Err()
+	return err
 }
 
 func (r *run) replicate(ctx context.Context) (err error) {
