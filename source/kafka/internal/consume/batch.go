@@ -39,6 +39,9 @@ const recordBytes, fieldBytes = 96, 8
 type row struct {
 	record *kgo.Record
 	key    key
+	// rawKey and headers are the record's, as far as they may be stored.
+	rawKey  []byte
+	headers []kgo.RecordHeader
 	// layout is nil for JSON. value is nil for a tombstone.
 	layout codec.Layout
 	value  []byte
@@ -59,6 +62,9 @@ type batch struct {
 }
 
 func (r *run) add(p *partition, row row) error {
+	if err := r.screen(p.topic, &row); err != nil {
+		return err
+	}
 	b := &r.rows
 	if b.partition != p || b.layout != row.layout {
 		r.flush()
@@ -244,7 +250,7 @@ func (r *run) withOrigin(values arrow.RecordBatch, offsets []int64) arrow.Record
 		} else {
 			times.PadTo(i + 1)
 		}
-		binary, marked = binary || row.key.text == nil && row.record.Key != nil, marked || row.deleted || row.unchanged != ""
+		binary, marked = binary || row.key.text == nil && row.rawKey != nil, marked || row.deleted || row.unchanged != ""
 	}
 	add(columnTopic, columns.Text(p.topic.Name, len(rows)))
 	add(columnPartition, columns.Of(arrow.PrimitiveTypes.Int64, slices.Repeat([]int64{int64(p.id)}, len(rows))))
@@ -253,12 +259,12 @@ func (r *run) withOrigin(values arrow.RecordBatch, offsets []int64) arrow.Record
 	add(columnTime, times.Array())
 	if binary {
 		some(columnKeyBytes, arrow.BinaryTypes.Binary, false, func(row *row) cast.Value {
-			return when(row.key.text == nil && row.record.Key != nil, cast.Value{Kind: cast.Binary, Bytes: row.record.Key})
+			return when(row.key.text == nil && row.rawKey != nil, cast.Value{Kind: cast.Binary, Bytes: row.rawKey})
 		})
 	}
 	if r.headers {
 		some(columnHeaders, arrow.BinaryTypes.String, true, func(row *row) cast.Value {
-			return when(len(row.record.Headers) > 0, cast.Value{Kind: cast.Text, Bytes: appendHeaders(nil, row.record.Headers)})
+			return when(len(row.headers) > 0, cast.Value{Kind: cast.Text, Bytes: appendHeaders(nil, row.headers)})
 		})
 	}
 	if marked {

@@ -98,7 +98,7 @@ func (r *run) handleChange(ctx context.Context, p *partition, record *kgo.Record
 // addChange adds the rows of one record, or none. Only the last can have more than a key.
 func (r *run) addChange(p *partition, rows []row) error {
 	if last := rows[len(rows)-1]; len(rows) > 1 {
-		if err := r.try(last); err != nil {
+		if err := r.try(p.topic, last); err != nil {
 			return err
 		}
 	}
@@ -110,10 +110,10 @@ func (r *run) addChange(p *partition, rows []row) error {
 	return nil
 }
 
-// try reports a row that its layout would refuse.
-func (r *run) try(row row) error {
-	if row.layout == nil {
-		return nil
+// try reports a row that add would refuse.
+func (r *run) try(t *topic, row row) error {
+	if err := r.screen(t, &row); err != nil || row.layout == nil {
+		return err
 	}
 	r.flush()
 	defer row.layout.Batch()

@@ -138,7 +138,7 @@ func (r *run) move(from *partition, deleted *change, to *partition, created *cha
 		made, err = r.rowsOf(to.topic.table, created, deleted)
 	}
 	if err == nil {
-		err = errors.Join(r.try(gone[0]), r.try(made[0]))
+		err = errors.Join(r.try(to.topic, gone[0]), r.try(to.topic, made[0]))
 	}
 	if err != nil {
 		if to != from {

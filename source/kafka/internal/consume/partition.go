@@ -26,14 +26,15 @@ type topic struct {
 	partitions []*partition
 	// layout is that of the latest typed value, in which tombstones can go too.
 	layout codec.Layout
-	// keyDiffers says that the latest record had a plain key which was not its primary key, and keyIsText that that was text.
-	keyDiffers, keyIsText bool
-	events                debezium.Parser
+	keying keying
+	// masked says that a record has had a value which shaping hides.
+	masked bool
+	events debezium.Parser
 }
 
 func (t *topic) id() string { return base64.RawURLEncoding.EncodeToString(t.ID[:]) }
 
-const tokenFormat = 1
+const tokenFormat = 2
 
 // token is what a position holds beside its offset, which is the next to read.
 type token struct {
@@ -44,6 +45,9 @@ type token struct {
 	Epoch int32 `json:"epoch"`
 	// Key is that of a replica, if its records have given it.
 	Key []string `json:"key,omitempty"`
+	// Keying and Masked are the topic's.
+	Keying keying `json:"keying,omitzero"`
+	Masked bool   `json:"masked,omitempty"`
 	// Truncated is the last truncate in another partition. This one's events from before it no longer count.
 	Truncated *debezium.Order `json:"truncated,omitempty"`
 }
@@ -79,6 +83,7 @@ func (p *partition) offset() int64 {
 
 func (p *partition) position() source.Position {
 	p.Format, p.TopicID, p.Key, p.sent = tokenFormat, p.topic.id(), p.topic.table.learned, p.offset()
+	p.Keying, p.Masked = p.topic.keying, p.topic.masked
 	text, _ := json.Marshal(p.token) // It has a spelling.
 	return source.Position{Partition: positionName(p.topic.Name, p.id), Offset: p.sent, Token: string(text)}
 }
@@ -182,6 +187,8 @@ func (r *run) resume(ctx context.Context, p *partition, at source.Position) erro
 		return fmt.Errorf("the stored offset of %s is damaged; start over with --refresh", p.log)
 	}
 	p.next, p.sent = at.Offset, at.Offset
+	p.topic.recall(p.Keying)
+	p.topic.masked = p.topic.masked || p.Masked && p.topic.table.hiding != nil
 	if t := p.topic.table; p.Key != nil && t.learns && t.learned == nil {
 		if err := r.learnKey(t, p.Key); err != nil {
 			return err

@@ -16,7 +16,6 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/cast"
-	"github.com/silt/silt/merge"
 	"github.com/silt/silt/source/kafka/internal/codec"
 	"github.com/silt/silt/source/kafka/internal/debezium"
 )
@@ -170,65 +169,6 @@ func (r *run) plainLayout(t *topic) codec.Layout {
 		t.layout = codec.Plain(columnData, arrow.BinaryTypes.Binary)
 	}
 	return t.layout
-}
-
-// complete gives a row those columns of the primary key that only the record's key has. It notes how the two agree, for tombstones.
-func (t *topic) complete(row *row) {
-	table, has := t.table, 0
-	if len(table.key) == 0 {
-		return
-	}
-	if row.layout != nil {
-		for i, schema := 0, row.layout.Schema(); i < schema.NumFields(); i++ {
-			has |= table.place([]byte(schema.Field(i).Name))
-		}
-	} else if row.value = bytes.TrimSpace(row.value); jsonscan.Valid(row.value) {
-		var own []byte
-		own, has = table.pick(row.value, table.wholeKey())
-		if plain := row.key.plain(); own != nil && plain != nil && len(table.key) == 1 {
-			for _, value := range jsonscan.Members(own) {
-				t.keyDiffers = value[0] != '{' && !bytes.Equal(plain, cast.FromJSON(value).AppendText(nil))
-				t.keyIsText = value[0] == '"'
-			}
-		}
-	} else {
-		return
-	}
-	if has != table.wholeKey() {
-		row.supplied, _ = table.pick(row.key.json(), table.wholeKey()&^has)
-	}
-}
-
-// handleTombstone deletes a row in a merge. In an append it is a row without values.
-func (r *run) handleTombstone(p *partition, row row) error {
-	t, table := p.topic, p.topic.table
-	if r.format == formatText || r.format == formatBytes {
-		r.plainLayout(t)
-	}
-	row.layout = t.layout
-	switch {
-	case !table.merges:
-		return r.add(p, row)
-	case table.Hints.Merge.Strategy == merge.InsertOnly:
-		r.warnOnce("tombstones were left out, since insert-only deletes no row")
-		return nil
-	case !table.deletes():
-		return fault.Dataf("it is a tombstone, and hard_delete has another way to mark deletes; leave hard_delete out")
-	}
-	var found int
-	row.supplied, found = table.pick(row.key.json(), table.wholeKey())
-	if plain := row.key.plain(); len(table.key) == 1 && plain != nil && !t.keyDiffers {
-		value := jsonscan.Quote(nil, plain)
-		if _, isNumber := cast.ParseInt(plain); isNumber && !t.keyIsText && jsonscan.At(row.key.json(), 0) != '"' {
-			value = plain
-		}
-		row.supplied, found = append(debezium.AppendMember(nil, table.Hints.Shaping.Original(table.key[0]), value), '}'), 1
-	}
-	if found != table.wholeKey() || row.record.Key == nil {
-		return fault.Dataf("it is a tombstone, and its key does not supply the primary key (%s)", strings.Join(table.Hints.Merge.PrimaryKey, ", "))
-	}
-	row.deleted = true
-	return r.add(p, row)
 }
 
 // appendHeaders spells headers as an object. A repeated name has a list, and a value that is no text is {"base64": ...}.

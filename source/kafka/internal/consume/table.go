@@ -25,7 +25,11 @@ type table struct {
 	learned []string
 	// places keeps the answers of place.
 	places map[string]int
+	hiding *hiding
 }
+
+// mostFields bounds what is kept about fields, which can hold data, and so be without number.
+const mostFields = 10_000
 
 func (r *run) tableFor(name string) (*table, error) {
 	opened, err := r.out.Table(name)
@@ -36,7 +40,11 @@ func (r *run) tableFor(name string) (*table, error) {
 		return r.tables[i], nil
 	}
 	h := opened.Hints
-	t := &table{Table: opened, merges: h.Disposition == journal.Merge, places: map[string]int{}}
+	t := &table{Table: opened, merges: h.Disposition == journal.Merge, places: map[string]int{}, hiding: newHiding(opened)}
+	if t.merges && h.Merge.DedupSort != "" {
+		return nil, fault.Configf("table %s: dedup_sort would choose only among the records that share a commit, and pass over tombstones; "+
+			"leave it out, and the last record of a key wins", h.Table)
+	}
 	if r.debezium && h.Merge.Strategy != merge.Upsert && h.Merge.Strategy != merge.DeleteInsert {
 		return nil, fault.Configf(`table %s: envelope = "debezium" keeps a replica, which %s cannot; leave strategy out`, h.Table, h.Merge.Strategy)
 	}
@@ -81,9 +89,7 @@ func (t *table) place(field []byte) int {
 			bits |= 1 << i
 		}
 	}
-	// Fields can hold data, and so be without number.
-	const most = 10_000
-	if len(t.places) < most {
+	if len(t.places) < mostFields {
 		t.places[string(field)] = bits
 	}
 	return bits
