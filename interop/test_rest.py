@@ -292,7 +292,8 @@ def test_init_check_run_and_diff(silt: Silt, api: Api) -> None:
     checked = silt("check").stdout
     assert "rows in the first page: 3" in checked and "k3y" not in checked
     assert len(api.starts) == 2
-    assert 'detected data_selector = "results"' in silt("run").stdout
+    assert 'data_selector = "results"' in (silt.folder / ".dlt" / "config.toml").read_text()
+    assert "detected paginator" in silt("run").stdout
     silt("check")
     silt("diff")
     assert len(silt.rows("link")) == 8

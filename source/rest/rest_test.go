@@ -290,6 +290,8 @@ func TestTokensAreRenewed(t *testing.T) {
 	r := resource("t", `{ paginator = { type = "page_number", total_path = "" } }`)
 	a.run(r)
 	a.Want("t", "id", "0 1 2 3 4 5")
+	a.Lake = laketest.On(t, a.bucket, pipeline.ConfigDir(a.dir))
+	a.run(r) // A new pipeline has the refresh token that the last one was given.
 	issued.Add(10)
 	a.refuse("no access token: POST "+a.url+"/token: 401", r)
 }
@@ -382,13 +384,13 @@ func TestALongLoadResumes(t *testing.T) {
 	a.refuse("the first 4 rows of tickets were committed", r)
 	a.Want("tickets", "id", "4 5 6 7")
 	a.wantNoSecretStored()
-	a.refuse("earlier run stopped", r)
+	a.refuse("400 Bad Request", r)
 	a.refuse("has changed since", resource("tickets", "other"))
 
 	s.broken.Store("")
 	a.run(r)
 	const key = "&k=s3cr3t%2F%2Bv4lue"
-	a.wantAsked("/tickets?at=4&since=0" + key + " /tickets?at=6&since=0" + key)
+	a.wantAsked("/tickets?at=2&since=0" + key + " /tickets?at=4&since=0" + key + " /tickets?at=6&since=0" + key)
 	a.run(r)
 	a.wantAsked("/tickets?since=7" + key)
 	a.Want("tickets", "id", "1 2 3 4 5 6 7")
@@ -528,6 +530,7 @@ func TestWrongSettings(t *testing.T) {
 		{endpoint: `{ parms = {} }`, words: "did you mean params"},
 		{endpoint: `{ paginator = { type = "offset" } }`, words: "number of rows"},
 		{endpoint: `{ paginator = { type = "cursor", limit = 1 } }`, words: "paginator.limit: there is no such"},
+		{endpoint: `{ paginator = { type = "cursor", has_more_path = "end_of_stream" } }`, words: "is_last_path"},
 		{endpoint: `{ auth = { type = "api_key" } }`, words: "needs it"},
 		{endpoint: `{ json = { query = "{ a { b } }" } }`, words: "double the braces"},
 		{endpoint: `{ params = { s = "{incremental.start_value}" } }`, words: "names none"},

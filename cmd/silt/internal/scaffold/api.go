@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/silt/silt/internal/base/fault"
@@ -15,6 +16,9 @@ import (
 )
 
 const apiKind = "rest_api"
+
+// detectedSelector finds the setting in the probe's report. Once it is written down, another list in a later reply is not taken for the rows.
+var detectedSelector = regexp.MustCompile(`detected data_selector = ("(?:[^"\\]|\\["\\])*")`)
 
 // fromAPI declares the endpoint at a URL. Its query may hold a key, and so stays with the connection, in secrets.toml.
 func fromAPI(ctx context.Context, address string) (project, error) {
@@ -35,12 +39,16 @@ func fromAPI(ctx context.Context, address string) (project, error) {
 	} else if err != nil && strings.Contains(err.Error(), "no paginator was detected") {
 		found, err = "The server has more pages, and does not show how to reach them: set the endpoint's paginator, and try it with silt check", nil
 	}
+	keys := "path = " + quote(endpoint)
+	if m := detectedSelector.FindStringSubmatch(found); m != nil && m[1] != `"$"` {
+		keys += ", " + m[0][len("detected "):]
+	}
 	return project{
 		resources: []string{name}, note: found,
 		secrets: "\n[connections.api]\nurl = " + quote(base) + "\n# auth = { type = \"bearer\", token = \"...\" }\n",
 		config: "\n# Each run reads all pages. To read only what has changed, merge by a primary_key, and add to the endpoint:\n" +
 			"# incremental = { cursor_path = \"updated_at\", start_param = \"since\" }\n" +
-			fmt.Sprintf("[resources.%s]\nsource = %q\nconnection = \"api\"\nwrite_disposition = \"replace\"\nendpoint = { path = %s }\n", name, apiKind, quote(endpoint)),
+			fmt.Sprintf("[resources.%s]\nsource = %q\nconnection = \"api\"\nwrite_disposition = \"replace\"\nendpoint = { %s }\n", name, apiKind, keys),
 	}, err
 }
 

@@ -74,6 +74,9 @@ func readAuth(s config.Section, known *secrets, shared *sync.Map) auth {
 			t.grant.EndpointParams[name] = texts(v)
 		}
 		known.addQuery(t.grant.EndpointParams)
+		if first := t.grant.EndpointParams.Get("refresh_token"); first != "" {
+			t.refresh = keep(&refreshTokens, string(encode([]string{t.grant.TokenURL, t.grant.ClientID, first})), &refreshToken{text: first})
+		}
 		t.url = readURL(s, "access_token_url", known)
 		return auth{name: "Authorization", tokens: keep(shared, string(encode(s.Tree())), t)}
 	}
@@ -128,11 +131,21 @@ func withParam(query, name string, values ...string) string {
 	return strings.Join(pairs, "&")
 }
 
+// refreshTokens has what has become of each refresh token in the settings. It outlives a run, since a server that replaces one refuses the old.
+var refreshTokens sync.Map
+
+type refreshToken struct {
+	lock sync.Mutex
+	text string
+}
+
 // tokens has the OAuth 2 access token of all resources with the same auth.
 type tokens struct {
 	url      *url.URL
 	lifetime time.Duration
 	known    *secrets
+	// refresh is nil for a grant without one.
+	refresh *refreshToken
 
 	lock    sync.Mutex
 	grant   clientcredentials.Config
@@ -145,6 +158,12 @@ func (t *tokens) header(ctx context.Context, c *client) (string, error) {
 	defer t.lock.Unlock()
 	if time.Now().Before(t.renewAt) {
 		return "Bearer " + t.access, nil
+	}
+	if t.refresh != nil {
+		t.refresh.lock.Lock()
+		defer t.refresh.lock.Unlock()
+		t.known.add(t.refresh.text)
+		t.grant.EndpointParams.Set("refresh_token", t.refresh.text)
 	}
 	// A redirect would take the client's secret along.
 	direct := &http.Client{Transport: c.gate.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -161,8 +180,8 @@ func (t *tokens) header(ctx context.Context, c *client) (string, error) {
 		return "", err
 	}
 	t.known.add(token.AccessToken, token.RefreshToken)
-	if old := t.grant.EndpointParams.Get("refresh_token"); old != "" && token.RefreshToken != "" && token.RefreshToken != old {
-		t.grant.EndpointParams.Set("refresh_token", token.RefreshToken)
+	if t.refresh != nil && token.RefreshToken != "" && token.RefreshToken != t.refresh.text {
+		t.refresh.text = token.RefreshToken
 		c.warn("the server has replaced the refresh token; silt uses the new one while it runs, but stores no secret, so a later run may need another")
 	}
 	lifetime := t.lifetime

@@ -19,6 +19,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/retry"
+	"github.com/silt/silt/internal/dlt/normalize"
 )
 
 // gate is what the resources of one connection share.
@@ -51,6 +52,9 @@ type client struct {
 	gate    *gate
 	known   *secrets
 	warn    func(string)
+	// shapings are those of the resource and its parents. address, if it is set, is shown in place of URLs, which hold a masked value.
+	shapings []*normalize.Shaping
+	address  string
 }
 
 // action matches the replies to ignore.
@@ -98,7 +102,7 @@ func (c *client) admit(u *url.URL) error {
 		return nil
 	}
 	return fault.Configf("%s is not at the connection's own origin, %s, so it was not requested; to trust it with the credentials, add %q to allowed_hosts",
-		c.known.show(u), originOf(c.base), c.known.scrub(u.Scheme+"://"+u.Host))
+		c.show(u), originOf(c.base), c.known.scrub(u.Scheme+"://"+u.Host))
 }
 
 // do keeps its slot while it waits to try again, so that a server in trouble gets fewer requests.
@@ -133,7 +137,7 @@ func (c *client) attempt(ctx context.Context, r request) (*reply, error) {
 	defer cancel()
 	out, err := http.NewRequestWithContext(ctx, r.method, r.url.String(), bytes.NewReader(r.body))
 	if err != nil {
-		return nil, fault.Dataf("%s is not a URL that can be requested", c.known.show(r.url))
+		return nil, fault.Dataf("%s is not a URL that can be requested", c.show(r.url))
 	}
 	out.URL.User, out.Header = nil, r.header.Clone()
 	if host := out.Header.Get("Host"); host != "" {
@@ -174,7 +178,7 @@ func (c *client) attempt(ctx context.Context, r request) (*reply, error) {
 	})
 	switch {
 	case in.StatusCode/100 == 2 && int64(len(got.body)) > c.largest:
-		return nil, fault.Dataf("%s %s: the page has more than %d bytes; ask for smaller pages, or raise max_page_size", r.method, c.known.show(got.url), c.largest)
+		return nil, fault.Dataf("%s %s: the page has more than %d bytes; ask for smaller pages, or raise max_page_size", r.method, c.show(got.url), c.largest)
 	case got.ignored || in.StatusCode/100 == 2:
 		return got, nil
 	case in.StatusCode == http.StatusUnauthorized && c.auth.tokens != nil:
@@ -199,7 +203,10 @@ func judge(err error, r *http.Response) error {
 }
 
 func (c *client) describe(r *reply) string {
-	return fmt.Sprintf("%s %s: %s: %s", r.method, c.known.show(r.url), r.status, c.known.excerpt(r.body))
+	// A link may have brought secrets of its own, which the body repeats.
+	var linked secrets
+	linked.addQuery(r.url.Query())
+	return fmt.Sprintf("%s %s: %s: %s", r.method, c.show(r.url), r.status, c.excerpt([]byte(linked.scrub(c.known.scrub(string(r.body[:min(len(r.body), searched)]))))))
 }
 
 // badReply reports a reply that came well, and cannot be used.
@@ -224,5 +231,5 @@ func (c *client) unanswered(method string, u *url.URL, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		text = fmt.Sprintf("no whole reply within the request_timeout of %s", c.timeout)
 	}
-	return retry.Transport(scrubbed{fmt.Sprintf("%s %s: %s", method, c.known.show(u), text), err})
+	return retry.Transport(scrubbed{fmt.Sprintf("%s %s: %s", method, c.show(u), text), err})
 }

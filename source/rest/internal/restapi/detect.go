@@ -3,6 +3,7 @@ package restapi
 import (
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,17 +86,122 @@ func detectedPaginator(kind string, keys []string) *paginator {
 	return &paginator{kind: kind, next: pathOf(keys...), key: "next", at: slot{param: "cursor"}}
 }
 
+// noticeKeys name what a server says about a request, as against its rows.
+var noticeKeys = []string{"warning", "warnings", "notices", "message", "msg", "detail", "status", "state", "code", "ok", "success", "retry_after"}
+
+// isNotice reports an object that has nothing but such keys.
+func isNotice(members map[string]value) bool {
+	for key := range members {
+		if !slices.Contains(noticeKeys, strings.ToLower(key)) {
+			return false
+		}
+	}
+	return true
+}
+
+func countObjects(list value) (n int) {
+	for _, item := range jsonscan.Members(list) {
+		if isObject(item) {
+			n++
+		}
+	}
+	return n
+}
+
+// rivalRows returns a list that is as likely to have the rows as the one that was detected, or nil.
+func rivalRows(document value, detected *path) *path {
+	chosen := detected.keys()
+	if chosen == nil {
+		return nil
+	}
+	rows := countObjects(detected.first(document))
+	if rows > 0 && slices.Contains(rowKeys, chosen[len(chosen)-1]) {
+		return nil
+	} else if slices.Contains(noticeKeys, keyUp(chosen, 0)) {
+		rows = 0
+	}
+	keys, _ := search(document, 3, func(keys []string, v value) bool {
+		key := plainKey(keyUp(keys, 0))
+		return isList(v) && !slices.Equal(keys, chosen) && key != "links" && key != "errors" && !slices.Contains(noticeKeys, key) && countObjects(v) > rows
+	})
+	if keys == nil {
+		return nil
+	}
+	return pathOf(keys...)
+}
+
+var punctuation = strings.NewReplacer("_", "", "-", "", "@odata.", "")
+
+func plainKey(key string) string { return punctuation.Replace(strings.ToLower(key)) }
+
+// The names, without punctuation, under which servers count their rows and pages, and point to more.
+var (
+	rowTotal  = regexp.MustCompile(`^(total(count|results|resultcount|items|size|elements|records|recordcount|entries|rows|hits)?|numfound|nbhits)$`)
+	pageTotal = regexp.MustCompile(`^(totalpages|pagecount|numpages|nbpages|lastpage)$`)
+	pointer   = regexp.MustCompile(`^(continuation(token)?|after(cursor|url)|endcursor|scrollid|next(page|pagetoken|cursor|token|link|offset)?)$`)
+	envelope  = regexp.MustCompile(`^$|^meta|pag(e|ing|ination)|^info$`)
+)
+
+var lastFlags = []string{"endofstream", "islast", "islastpage", "lastpage"}
+
+// flagOfMore returns the key by which a reply says whether it is the last, or "".
+func flagOfMore(document value) (key string, more bool) {
+	keys, _ := search(document, 4, func(keys []string, v value) bool {
+		if string(v) != "true" && string(v) != "false" {
+			return false
+		}
+		switch key := plainKey(keyUp(keys, 0)); key {
+		case "hasmore", "hasnext", "hasnextpage", "hasmoreresults", "hasmorepages", "moreresults", "morerecords", "istruncated":
+			more = v[0] == 't'
+		case "more", "truncated", "done", "last":
+			more = (v[0] == 't') == (key == "more" || key == "truncated")
+			return envelope.MatchString(keyUp(keys, 1))
+		default:
+			more = v[0] == 'f'
+			return slices.Contains(lastFlags, key)
+		}
+		return true
+	})
+	return strings.Join(keys, "."), more && keys != nil
+}
+
+// exceeds reports a count of rows or pages that is more than one page of some rows.
+func exceeds(key, count string, rows int) bool {
+	n, err := strconv.Atoi(count)
+	return err == nil && (n > rows && rowTotal.MatchString(key) || n > 1 && pageTotal.MatchString(key))
+}
+
 // signOfMore returns the key by which a reply tells that it has not all of the rows, or "".
 func signOfMore(document value, rows int) string {
+	flag, more := flagOfMore(document)
+	if more {
+		return flag
+	}
 	keys, _ := search(document, 4, func(keys []string, v value) bool {
-		switch strings.ReplaceAll(keyUp(keys, 0), "_", "") {
-		case "hasmore", "hasnext", "hasnextpage":
-			return string(v) == "true"
-		case "total", "totalcount", "totalresults", "totalitems":
-			n, ok := integer(v)
-			return ok && n > int64(rows) && !strings.Contains(string(v), ".")
+		key := plainKey(keyUp(keys, 0))
+		if key == "count" && envelope.MatchString(keyUp(keys, 1)) {
+			key = "total"
 		}
-		return false
+		// A last page that says so may still have a cursor.
+		points := flag == "" && rows > 0 && isText(v) && !isBlank(v) && (pointer.MatchString(key) || key == "offset" && !isNumber(textOf(v)))
+		return points || !isList(v) && !isObject(v) && exceeds(key, textOf(v), rows)
 	})
 	return strings.Join(keys, ".")
+}
+
+// headerOfMore is signOfMore for the headers.
+func headerOfMore(header http.Header, rows int) string {
+	for _, name := range sortedKeys(header) {
+		key, text := strings.ToLower(name), header.Get(name)
+		for _, prefix := range []string{"x-", "wp-", "ms-", "pagination-"} {
+			key = strings.TrimPrefix(key, prefix)
+		}
+		if key = plainKey(key); key == "contentrange" && !strings.HasPrefix(text, "bytes") {
+			key, text = "total", text[strings.LastIndexByte(text, '/')+1:]
+		}
+		if exceeds(key, text, rows) || pointer.MatchString(key) && !slices.Contains([]string{"", "0", "null", "false"}, text) || key == "hasmore" && text == "true" {
+			return "header " + name
+		}
+	}
+	return ""
 }

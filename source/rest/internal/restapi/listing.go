@@ -3,6 +3,7 @@ package restapi
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/silt/silt/internal/base/ahead"
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/config"
 )
@@ -30,6 +32,9 @@ type position struct {
 	Total *int64 `json:"total,omitempty"`
 	// Recent has digests of the last rows, which come again if the rows shift.
 	Recent []uint64 `json:"recent,omitempty"`
+	// Again says that the page has been read. It is read once more, to find its rows, of which LastKey is the last one's.
+	Again   bool   `json:"again,omitempty"`
+	LastKey uint64 `json:"last_key,omitempty"`
 	// Paginator and Selector are what was detected.
 	Paginator *detected `json:"paginator,omitempty"`
 	Selector  *[]string `json:"selector,omitempty"`
@@ -46,7 +51,12 @@ type page struct {
 	rows []value
 	// sent also counts the rows that are null.
 	sent int
-	// next is nil after the last page.
+	// digests are of the rows, and keys of their primary keys if keyed, or else the same.
+	digests, keys []uint64
+	keyed         bool
+	// known counts the first rows, which have come before.
+	known int
+	// next is nil after the last page, and where no commit can be made.
 	next *position
 }
 
@@ -58,14 +68,15 @@ type listing struct {
 	selector  *path
 	// memory is what pages that are requested side by side may hold.
 	memory int64
-	// strict refuses a reply without the key of the rows, since rows would be removed for it.
-	strict bool
+	// removes says that a table loses the rows that are not read, and strict that it must not be emptied for a reply without their key.
+	removes, strict bool
 
 	at             position
 	pages, empties int
 	// seen has digests of the pages' rows, and of the links and cursors that were followed.
 	seen map[uint64]bool
 	counting
+	history
 }
 
 func (n *node) list(c *call) *listing {
@@ -74,17 +85,6 @@ func (n *node) list(c *call) *listing {
 		l.at.Number, l.at.Base = l.paginator.start, l.paginator.base
 	}
 	return l
-}
-
-// resume has the listing start at a stored position.
-func (l *listing) resume(at position) {
-	l.at, l.recent, l.pages = at, slices.Clone(at.Recent), 2
-	if at.Selector != nil && l.selector == nil {
-		l.selector = pathOf(*at.Selector...)
-	}
-	if d := at.Paginator; d != nil && l.paginator == nil {
-		l.paginator = detectedPaginator(d.Kind, d.Path)
-	}
 }
 
 func (l *listing) requestAt(at position) (request, error) {
@@ -129,11 +129,60 @@ func (l *listing) fetch(ctx context.Context, at position) (*page, error) {
 		return nil, l.client.badReply(got, "the reply is not JSON (%v)", err)
 	}
 	if l.selector == nil {
-		l.selector = detectRows(p.document)
-		l.at.Selector = new(append([]string{}, l.selector.keys()...))
-		l.remark(fmt.Sprintf("detected data_selector = %q", l.selector.text))
+		if err := l.detectSelector(p); err != nil {
+			return nil, err
+		}
 	}
-	return p, l.findRows(p)
+	if err := l.findRows(p); err != nil {
+		return nil, err
+	}
+	err = l.checkWhole(p)
+	l.identify(p)
+	return p, err
+}
+
+func (l *listing) detectSelector(p *page) error {
+	l.selector = detectRows(p.document)
+	l.at.Selector = new(append([]string{}, l.selector.keys()...))
+	rival := rivalRows(p.document, l.selector)
+	if rival == nil {
+		l.remark(fmt.Sprintf("detected data_selector = %q", l.selector.text))
+		return nil
+	}
+	doubt := fmt.Sprintf("the rows may be at %q or at %q; set data_selector", l.selector.text, rival.text)
+	if slices.Contains(noticeKeys, keyUp(l.selector.keys(), 0)) {
+		return l.client.badReply(p.reply, "%s", doubt)
+	}
+	return l.incomplete(p, doubt)
+}
+
+// incomplete is for a sign that rows are missing. It is an error if a table would lose them, and otherwise a warning.
+func (l *listing) incomplete(p *page, sign string) error {
+	if l.removes {
+		return l.client.badReply(p.reply, "rows that were not read would be removed, since %s", sign)
+	}
+	l.remark("rows may be missing, since " + sign)
+	return nil
+}
+
+// checkWhole looks for a reply that has the form of a page, and not its rows.
+func (l *listing) checkWhole(p *page) error {
+	isRow := l.selector.text == "$" && isObject(p.document)
+	switch {
+	case strings.HasPrefix(p.status, "202") && (isRow || len(p.rows) == 0):
+		p.rows, p.sent = nil, 0
+		return l.incomplete(p, "the server has accepted the request, and has no rows ready; run again later")
+	case isRow && l.endpoint.selector == nil && isNotice(p.members):
+		p.rows, p.sent = nil, 0
+		return l.incomplete(p, `the reply has no rows, and at most a status; if it is the row, set data_selector = "$"`)
+	case !isRow && len(p.rows) > 0 && (p.tells("errors") || p.tells("error")) && !slices.Contains([]string{"errors", "error"}, l.selector.top()):
+		return l.incomplete(p, "a reply tells of an error beside its rows")
+	}
+	return nil
+}
+
+func (p *page) tells(key string) bool {
+	return !isBlank(p.members[key]) && string(p.members[key]) != "0"
 }
 
 func (l *listing) findRows(p *page) error {
@@ -169,7 +218,7 @@ func (l *listing) findRows(p *page) error {
 
 // reportsError finds a failure under the status 200, as GraphQL has them.
 func (l *listing) reportsError(p *page, lacks bool) bool {
-	has := func(key string) bool { v := p.members[key]; return !isBlank(v) && string(v) != "0" }
+	has := p.tells
 	body, _ := l.call.json.(config.Tree)
 	_, isQuery := body["query"].(string)
 	guessed := l.endpoint.selector == nil
@@ -187,16 +236,23 @@ func (l *listing) all(ctx context.Context) iter.Seq2[*page, error] {
 	return ahead.Try(func(yield func(*page) bool) error {
 		for {
 			for p, err := range l.upcoming(ctx) {
-				if err != nil {
+				if s := l.sought; s != nil && (err == nil && !l.seek(p) || errors.Is(err, errStatus) && !s.found && !s.fromStart) {
+					l.rewind()
+					break
+				} else if err != nil {
 					return err
 				}
-				expected := l.at.Number + l.step
+				at, expected := l.at, l.at.Number+l.step
 				more, err := l.advance(p)
 				if err != nil {
 					return err
 				}
-				if more {
-					p.next = new(l.at)
+				if l.dropKnown(p); !more && l.sought != nil && !l.sought.found {
+					return fault.Dataf("%w", errPlaceLost)
+				}
+				if more && l.sought == nil && len(p.rows) > 0 {
+					at.Again, at.Selector, at.Recent, at.LastKey = true, l.at.Selector, l.at.Recent, l.at.LastKey
+					p.next = &at
 				}
 				if !yield(p) || !more {
 					return nil
@@ -230,6 +286,9 @@ func (l *listing) advance(p *page) (bool, error) {
 		if p.ignored {
 			l.remark(fmt.Sprintf("response_actions ignored a reply with the status %s%s", p.status, map[bool]string{true: ", which ended the pages"}[l.pages > 1]))
 		}
+		if pager := l.paginator; l.pages > 1 && pager != nil && (pager.tellsEnd() || p.ignored && !pager.counts() || l.belowTotal()) {
+			return false, l.incomplete(p, "a reply without rows ended the pages, although the one before promised more")
+		}
 		return false, nil
 	}
 	if l.paginator == nil {
@@ -253,20 +312,24 @@ func (l *listing) detect(p *page) error {
 		l.at.Number, _ = integer(quote(l.call.url.Query().Get("page")))
 		l.at.Base = min(l.at.Number, 1)
 	}
-	if kind == singlePage && l.selector.text != "$" {
-		if key := signOfMore(p.document, len(p.rows)); key != "" {
-			return l.client.badReply(p.reply, `by its %s the reply has not all rows, and no paginator was detected; set one, or "single_page" if this is all`, key)
+	if kind == singlePage {
+		sign := headerOfMore(p.header, p.sent)
+		if sign == "" && l.selector.text != "$" {
+			sign = signOfMore(p.document, p.sent)
+		}
+		if sign != "" {
+			return l.client.badReply(p.reply, `by its %s the reply has not all rows, and no paginator was detected; set the endpoint's paginator, to "single_page" if this is all`, sign)
 		}
 	}
 	l.remark("detected paginator = " + l.paginator.String())
 	return nil
 }
 
-// repeats notes a page's rows, and reports whether an earlier page had the same.
+// repeats notes a page's rows, and reports whether an earlier page had the same, or the same keys.
 func (l *listing) repeats(p *page) bool {
 	var digest uint64
-	for _, row := range p.rows {
-		digest = xxh3.HashSeed(row, digest)
+	for _, key := range p.keys {
+		digest = (digest ^ key) * 0x100000001b3
 	}
 	before := l.seen[digest]
 	l.seen[digest] = true
@@ -274,28 +337,42 @@ func (l *listing) repeats(p *page) bool {
 }
 
 func (l *listing) repeated(p *page) error {
-	return l.client.badReply(p.reply, "the server sends a page again, so later rows cannot be reached; check the paginator's type and the names of its parameters")
+	return l.client.badReply(p.reply, "the server sends a page again, so later rows cannot be reached; check the paginator's type and the names of its parameters, or set its is_last_path")
 }
 
-// hasMore is true without a has_more_path.
+// hasMore is true without a has_more_path or an is_last_path.
 func (l *listing) hasMore(p *page) (bool, error) {
-	if l.paginator.hasMore == nil {
+	key, flag, more := "has_more_path", l.paginator.hasMore, true
+	if l.paginator.isLast != nil {
+		key, flag, more = "is_last_path", l.paginator.isLast, false
+	} else if flag == nil {
 		return true, nil
 	}
-	switch strings.ToLower(textOf(p.first(l.paginator.hasMore))) {
+	switch strings.ToLower(textOf(p.first(flag))) {
 	case "true", "t", "yes", "y", "1":
-		return true, nil
+		return more, nil
 	case "false", "f", "no", "n", "0":
-		return false, nil
+		return !more, nil
 	}
-	return false, l.client.badReply(p.reply, "has_more_path %q is neither true nor false", l.paginator.hasMore.text)
+	return false, l.client.badReply(p.reply, "%s %q is neither true nor false", key, flag.text)
+}
+
+// endAtEmpty is for an empty page that ends the listing.
+func (l *listing) endAtEmpty(p *page) error {
+	if more, err := l.hasMore(p); err == nil && more && l.paginator.tellsEnd() {
+		return l.incomplete(p, "a page is empty, and says that there are more; to read past such pages, set stop_after_empty_page = false")
+	} else if (err != nil || more) && l.belowTotal() {
+		return l.incomplete(p, `a page is empty before the total that the server gave; to read past such pages, set stop_after_empty_page = false, `+
+			`or if the total is no exact count, total_path = ""`)
+	}
+	return nil
 }
 
 // follow goes by the link or the cursor that a page gives.
 func (l *listing) follow(p *page) (bool, error) {
 	pager := l.paginator
 	if len(p.rows) == 0 && pager.stopsAtEmpty {
-		return false, nil
+		return false, l.endAtEmpty(p)
 	}
 	var next value
 	switch pager.kind {
@@ -316,12 +393,12 @@ func (l *listing) follow(p *page) (bool, error) {
 	switch {
 	case err != nil || !more:
 		return false, err
-	case ended && pager.hasMore != nil:
-		return false, l.client.badReply(p.reply, "the reply says that there are more rows, and has no cursor at %q", pager.next.text)
+	case ended && pager.tellsEnd():
+		return false, l.client.badReply(p.reply, "the reply says that there are more rows, and has no link or cursor where the paginator looks")
 	case ended && l.pages == 1 && l.at.Paginator == nil:
 		return false, l.checkOnlyPage(p)
 	case ended:
-		return false, nil
+		return false, l.checkLastPage(p)
 	}
 	if pager.links() {
 		link, err := p.url.Parse(textOf(next))
@@ -339,9 +416,9 @@ func (l *listing) follow(p *page) (bool, error) {
 	digest := ^xxh3.Hash(next)
 	switch {
 	case l.empties > mostEmpties:
-		return false, l.client.badReply(p.reply, "%d pages in a row had no rows; if the first was the end, set stop_after_empty_page", mostEmpties)
-	case !l.seen[digest] || pager.stopsAtEmpty: // A scroll keeps its cursor while its rows change.
-	case len(p.rows) == 0 && pager.hasMore == nil: // So does a feed that has no more.
+		return false, l.client.badReply(p.reply, "%d pages in a row had no rows; if the first was the end, give the paginator stop_after_empty_page = true", mostEmpties)
+	case !l.seen[digest] || pager.stopsAtEmpty && !pager.links(): // A scroll keeps its cursor while its rows change.
+	case len(p.rows) == 0 && !pager.tellsEnd(): // So does a feed that has no more.
 		return false, nil
 	default:
 		return false, l.repeated(p)
@@ -354,10 +431,18 @@ func (l *listing) follow(p *page) (bool, error) {
 func (l *listing) checkOnlyPage(p *page) error {
 	kind, keys := detectPaginator(p.header, p.document)
 	if l.paginator.next != nil && p.first(l.paginator.next) != nil || l.selector.text == "$" && isObject(p.document) {
-		return nil
+		return l.checkLastPage(p)
 	}
 	if kind == headerLink && l.paginator.kind != headerLink || (kind == jsonLink || kind == bodyCursor) && !isBlank(p.first(pathOf(keys...))) && l.paginator.next != nil {
 		return l.client.badReply(p.reply, "the paginator finds no next page, and %s would; correct it", detectedPaginator(kind, keys))
+	}
+	return l.checkLastPage(p)
+}
+
+// checkLastPage is for a page without a link or a cursor.
+func (l *listing) checkLastPage(p *page) error {
+	if flag, more := flagOfMore(p.document); more && l.selector.text != "$" {
+		return l.incomplete(p, fmt.Sprintf("by its %s a reply is not the last, and the paginator finds no next page in it", flag))
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ type paginator struct {
 	kind string
 	// next has the link or the cursor, unless the header, or the relation of a Link, named key does.
 	next, total, hasMore *path
+	isLast               *path
 	key                  string
 	at, limitAt          slot
 	stopsAtEmpty         bool
@@ -36,6 +37,9 @@ type paginator struct {
 
 func (p *paginator) counts() bool { return p.kind == byOffset || p.kind == byNumber }
 func (p *paginator) links() bool  { return p.kind == jsonLink || p.kind == headerLink }
+
+// tellsEnd reports that each page says whether it is the last.
+func (p *paginator) tellsEnd() bool { return p.hasMore != nil || p.isLast != nil }
 
 // readPaginator returns nil for one that is to be detected.
 func readPaginator(s config.Section) *paginator {
@@ -74,11 +78,16 @@ func readPaginator(s config.Section) *paginator {
 		p.at, p.base, p.end = readSlot("page"), s.Count(key("base_page"), 0), s.Count(key("maximum_page"), math.MaxInt64)
 		p.start = s.Count(key("page"), p.base)
 	}
-	if p.counts() || p.kind == bodyCursor {
+	if p.kind != "" && p.kind != "auto" && p.kind != singlePage {
 		p.hasMore, p.stopsAtEmpty = readPath(s, key("has_more_path"), ""), s.Bool(key("stop_after_empty_page"), p.counts())
+		if p.isLast = readPath(s, key("is_last_path"), ""); p.isLast != nil && p.hasMore != nil {
+			s.Fail("is_last_path", "has_more_path is set too, and tells the same; keep one")
+		} else if p.hasMore != nil && slices.Contains(lastFlags, plainKey(keyUp(p.hasMore.keys(), 0))) {
+			s.Fail("has_more_path", "by its name that flag is true on the last page; make it the is_last_path")
+		}
 	}
 	if p.counts() {
-		if p.total = readPath(s, key("total_path"), "total"); p.total == nil && p.hasMore == nil && p.end == math.MaxInt64 && !p.stopsAtEmpty {
+		if p.total = readPath(s, key("total_path"), "total"); p.total == nil && !p.tellsEnd() && p.end == math.MaxInt64 && !p.stopsAtEmpty {
 			s.Fail("stop_after_empty_page", "without it, total_path, has_more_path or a maximum, the pages never end")
 		}
 	}

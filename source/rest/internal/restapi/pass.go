@@ -26,7 +26,6 @@ type pass struct {
 	// These are for the root's listing.
 	resumeAt *position
 	memory   int64
-	strict   bool
 }
 
 // event is a page of a resource, or the end of all that one page of the root leads to.
@@ -57,14 +56,13 @@ func (p *pass) run(ctx context.Context) error {
 			partial = append(partial, t)
 		}
 	}
-	since, resumed := time.Now(), p.At != nil
+	since := time.Now()
 	for e, err := range p.events(ctx) {
-		if resumed && errors.Is(err, errStatus) {
+		if errors.Is(err, errPlaceLost) {
 			return p.restart(ctx, err)
 		} else if err != nil {
 			return err
 		}
-		resumed = false
 		for _, r := range e.rows {
 			for _, t := range r.wanted {
 				if err := t.take(ctx, e.node, r.text, r.cursor); err != nil {
@@ -86,12 +84,12 @@ func (p *pass) run(ctx context.Context) error {
 	return p.commit(ctx, p.targets)
 }
 
-// restart is for a stored position that the server no longer knows.
+// restart is for a read whose committed rows cannot be found again.
 func (p *pass) restart(ctx context.Context, cause error) error {
 	if slices.ContainsFunc(p.targets, func(t *target) bool { return t.appends }) {
-		return fmt.Errorf("%w. This is the page at which an earlier run stopped; if it has expired, start over with --refresh", cause)
+		return fmt.Errorf("%w; start over with --refresh, or merge by a primary_key", cause)
 	}
-	p.root.remark("the server refused the page at which an earlier run stopped, so all pages were read again")
+	p.root.remark("the rows at which an earlier run stopped were not found, so all pages were read again")
 	p.At = nil
 	return p.run(ctx)
 }
@@ -175,13 +173,14 @@ func (p *pass) storable(at position) *position {
 	}
 	if u, err := url.Parse(at.Link); err == nil && at.Link != "" {
 		for name, values := range u.Query() {
-			// The first request, or the auth, has it when the link is used.
+			// The first request, or the auth, has it when the link is used. If not, the rows are looked for from the first page.
 			restored := secretName.MatchString(name) || slices.Equal(values, first.url.Query()[name])
-			if restored && slices.ContainsFunc(values, c.known.is) || c.auth.inQuery && name == c.auth.name {
+			if restored && slices.ContainsFunc(values, c.known.is) || c.auth.inQuery && name == c.auth.name ||
+				secretName.MatchString(name) && !pagingName.MatchString(name) {
 				u.RawQuery = withParam(u.RawQuery, name, hidden)
 			}
 		}
-		u.User = nil
+		u.User, u.Fragment = nil, ""
 		at.Link = u.String()
 	}
 	if c.known.within(at.Link) || c.known.within(string(at.Cursor)) {
@@ -194,9 +193,6 @@ func (p *pass) storable(at position) *position {
 // events yields each page before those that depend on it, and the pages of one resource in their order.
 func (p *pass) events(ctx context.Context) iter.Seq2[event, error] {
 	p.resumeAt, p.memory = p.At, p.targets[0].load.Memory.Bytes()
-	p.strict = slices.ContainsFunc(p.targets, func(t *target) bool {
-		return (t.load.AbsenceRemoves || t.load.Replaces()) && !t.load.Hints.AllowEmpty
-	})
 	// The next page is requested while this one is worked on.
 	events := ahead.Chain(ctx, slices.Values([]int{0}), 1, 1, func(ctx context.Context, _ int) iter.Seq2[event, error] {
 		return p.pages(ctx, p.root, row{wanted: p.targets})
@@ -255,8 +251,11 @@ func (p *pass) pages(ctx context.Context, n *node, parent row) iter.Seq2[event, 
 			return err
 		}
 		l := n.list(c)
+		for _, t := range parent.wanted {
+			l.removes, l.strict = l.removes || t.removes, l.strict || t.removes && !t.hints.AllowEmpty && n == p.root
+		}
 		if n == p.root {
-			l.memory, l.strict = p.memory, p.strict
+			l.memory = p.memory
 			if p.resumeAt != nil {
 				l.resume(*p.resumeAt)
 			}

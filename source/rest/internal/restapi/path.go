@@ -2,6 +2,7 @@ package restapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -103,14 +104,24 @@ func parsePath(text string) (*path, error) {
 }
 
 func pathOf(keys ...string) *path {
-	p := &path{text: strings.Join(keys, ".")}
+	p := &path{}
 	for _, key := range keys {
-		p.steps = append(p.steps, step{key: key})
+		if p.steps = append(p.steps, step{key: key}); key == "" || strings.ContainsAny(key, `$.[]'"*()?,| `) {
+			p.text += "[" + string(quote(key)) + "]"
+		} else {
+			p.text += "." + key
+		}
 	}
-	if len(keys) == 0 {
-		p.text = "$"
-	}
+	p.text = cmp.Or(strings.TrimPrefix(p.text, "."), "$")
 	return p
+}
+
+// top returns the key with which a path starts, or "".
+func (p *path) top() string {
+	if len(p.steps) == 0 {
+		return ""
+	}
+	return p.steps[0].key
 }
 
 // keys returns the steps of a path that has nothing but keys, or else nil.

@@ -37,7 +37,7 @@ func (Reader) Leader(env *extract.Env, peers []*extract.Env) string {
 
 // Declare checks a section of config.toml, and those that it depends on.
 func Declare(_ context.Context, env *extract.Env) ([]extract.Declared, error) {
-	_, err := (&tree{shared: new(sync.Map)}).add(env)
+	_, err := treeOf([]extract.Member{{Env: env}}, new(sync.Map))
 	return []extract.Declared{{Name: env.Resource, Reader: Reader{}}}, err
 }
 
@@ -56,6 +56,11 @@ func treeOf(members []extract.Member, shared *sync.Map) (nodes []*node, err erro
 	nodes = make([]*node, len(members))
 	for i, m := range members {
 		if nodes[i], err = t.add(m.Env); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range sortedKeys(t.nodes) {
+		if err := t.nodes[name].keepHidden(); err != nil {
 			return nil, err
 		}
 	}

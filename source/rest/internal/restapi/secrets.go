@@ -14,7 +14,13 @@ import (
 
 const hidden = "***"
 
+// searched is how much of a body is looked at for a message.
+const searched = 64 << 10
+
 var secretName = regexp.MustCompile(`(?i)token|secret|passw|pwd|credential|signature|session|cookie|authoriz|api.?key|(^|[_.-])(key|sig|auth|code|jwt)$`)
+
+// pagingName matches the names that look secret, as page_token does, and are a position.
+var pagingName = regexp.MustCompile(`(?i)pag(e|ing|ination)|next|skip|continu|cursor|scroll|after|offset|start`)
 
 // secrets are the texts that must reach no message and no bucket.
 type secrets struct {
@@ -89,7 +95,7 @@ func (s *secrets) show(u *url.URL) string {
 
 // excerpt returns the start of a body, on one line.
 func (s *secrets) excerpt(body []byte) string {
-	const shown, searched = 300, 64 << 10
+	const shown = 300
 	words := strings.FieldsFunc(s.scrub(string(body[:min(len(body), searched)])), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	text := strings.Join(words, " ")
 	if len(text) > shown {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/dlt/dltmeta"
@@ -28,7 +30,8 @@ type target struct {
 	// Neither changes during a read.
 	from     map[*node]value
 	followed map[*node]*mark
-	appends  bool
+	// removes says that the table loses the rows that are not read.
+	appends, removes bool
 	// reached is followed with the rows of this read, and highest how far its earlier commits would have moved the cursor.
 	reached map[string]*mark
 	highest *cursor.Stored
@@ -56,7 +59,7 @@ func (t *target) open(ctx context.Context) (err error) {
 		return fault.Unsupportedf("the stored state of %s is damaged, or of a newer silt; upgrade, or start over with --refresh", t.name)
 	}
 	t.from, t.followed, t.reached = map[*node]value{}, map[*node]*mark{}, map[string]*mark{}
-	t.appends = t.load.Hints.Disposition == journal.Append
+	t.appends, t.removes = t.load.Hints.Disposition == journal.Append, t.load.AbsenceRemoves || t.load.Replaces()
 	for _, n := range t.line() {
 		var last value
 		switch {
@@ -140,6 +143,9 @@ func (t *target) take(ctx context.Context, n *node, row, v value) error {
 		}
 		return nil
 	}
+	if err := t.checkOrder(v); err != nil {
+		return err
+	}
 	if like := t.state.Like; !isNull(v) && (like == nil || compare(v, like) > 0 && (len(v) == len(like) || typeOf(v) == typeOf(like))) {
 		t.state.Like = append(like[:0], v...)
 	}
@@ -153,6 +159,28 @@ func (t *target) take(ctx context.Context, n *node, row, v value) error {
 		return nil
 	}
 	return t.hand(ctx)
+}
+
+// checkOrder refuses a cursor of numbers in quotes once their order as text, which is the column's, is not theirs as numbers.
+func (t *target) checkOrder(v value) error {
+	if !isText(v) || t.load.Cursor == nil || bytes.ContainsAny(v, ":eE") || !isNumber(textOf(v)) {
+		return nil
+	}
+	for _, other := range []value{t.state.Like, t.from[t.node]} {
+		if !isNumber(textOf(other)) || compare(v, other)*cmp.Compare(textOf(v), textOf(other)) >= 0 {
+			continue
+		}
+		column, kind := t.cursor.Column, "bigint"
+		if t.load.Hints.Columns[column].Type != nil || t.load.Cursor.TypeOr(arrow.BinaryTypes.String).ID() != arrow.STRING {
+			return nil
+		}
+		if bytes.ContainsRune(v, '.') {
+			kind = "decimal"
+		}
+		return fault.Dataf(`the cursor %s has numbers in quotes, and as text %q and %q are in the wrong order, so rows would be missed; `+
+			`set type_hints = { %[1]s = %[4]q }, and if the table has rows, run once with --refresh`, column, textOf(other), textOf(v), kind)
+	}
+	return nil
 }
 
 func (t *target) hand(ctx context.Context) error {
