@@ -17,6 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/silt/silt/internal/load/extract"
@@ -100,5 +101,19 @@ func TestWrongSettings(t *testing.T) {
 	}
 	if _, err := w.Diff(t.Context(), w.resource()); !errors.Is(err, pipeline.ErrConfig) {
 		t.Errorf("a diff gave %v", err)
+	}
+}
+
+func TestAFrozenBrokerEndsTheRun(t *testing.T) {
+	for _, request := range []kmsg.Key{kmsg.ApiVersions, kmsg.ListOffsets, kmsg.Fetch} {
+		t.Run(request.Name(), func(t *testing.T) {
+			w := newWorld(t, 1, set("retry_timeout", "100ms"))
+			w.put(0, 1)
+			w.cluster.ControlKey(request.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				w.cluster.KeepControl()
+				return nil, nil, true
+			})
+			w.refuse(nil, "no answer within 2s")
+		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -38,6 +39,7 @@ type Partitions struct {
 	discarded bool
 	resumes   bool
 	onDurable func(context.Context, []source.Position) error
+	orphan    atomic.Pointer[string]
 
 	// early belongs to the engine. It has the positions of tables that do not exist yet, which the ledger keeps.
 	early map[string]source.Position
@@ -108,11 +110,17 @@ func (p *Partitions) OnDurable(call func(context.Context, []source.Position) err
 // Discard has the read commit nothing, not even an empty replace.
 func (p *Partitions) Discard() { p.discarded = true }
 
+// ExplainOrphan adds to the error for an update whose row is missing, should there be one.
+func (p *Partitions) ExplainOrphan(why string) { p.orphan.Store(&why) }
+
 // stopped is told why the engine has. A bad record stays in its log, so another read would only meet it again.
 func (p *Partitions) stopped(err error) error {
 	if _, orphan := errors.AsType[*merging.OrphanError](err); orphan {
-		err = fmt.Errorf("%w; have the source send that row whole, as Debezium does in a snapshot, "+
-			`or store the placeholder itself by a run with unavailable_value_placeholder = ""`, err)
+		if why := p.orphan.Load(); why != nil {
+			err = fmt.Errorf("%w; %s", err, *why)
+		}
+		err = fmt.Errorf("%w. To keep the table, have the source send that row whole, as Debezium does in a snapshot, "+
+			`or store the placeholder itself by a run with unavailable_value_placeholder = "none"`, err)
 	}
 	if close(p.ended); normalize.IsBadRow(err) {
 		return &FinalError{fmt.Errorf("%w. To load the other rows, set on_bad_row to reject", err)}

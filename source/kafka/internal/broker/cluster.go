@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,36 @@ func Open(c Connection) (*Cluster, error) {
 // Close ends the connections.
 func (c *Cluster) Close() { c.client.Close() }
 
+// ask gives up on a request that gets no answer. The client heeds no context while it greets a broker, so the request is left behind.
+func ask[T any](ctx context.Context, c *Cluster, request func(context.Context) (T, error)) (none T, err error) {
+	const least, most, unheard = 2 * time.Second, 30 * time.Second, 5 * time.Second
+	limit := most
+	if timeout := c.connection.Limits.Timeout; timeout > 0 {
+		limit = min(max(timeout/2, least), most)
+	} else if !c.answered.Load() {
+		limit = unheard
+	}
+	asking, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	type answer struct {
+		value T
+		err   error
+	}
+	done := make(chan answer, 1)
+	go func() {
+		value, err := request(asking)
+		done <- answer{value, err}
+	}()
+	select {
+	case a := <-done:
+		if a.err == nil || asking.Err() == nil {
+			return a.value, a.err
+		}
+	case <-asking.Done():
+	}
+	return none, cmp.Or(ctx.Err(), fmt.Errorf("no answer within %s", limit))
+}
+
 // judge says whether another attempt may help, and what to look at if not.
 func (c *Cluster) judge(err error) error {
 	if err == nil {
@@ -100,12 +131,12 @@ type Leader struct{ Node, Epoch int32 }
 
 // Topics describes those of the names that exist, or with nil all but Kafka's own.
 func (c *Cluster) Topics(ctx context.Context, names []string) (topics []Topic, err error) {
-	request := kmsg.NewPtrMetadataRequest()
-	for _, name := range names {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
 	err = c.Retry.Do(ctx, func() error {
-		response, err := request.RequestWith(ctx, c.client)
+		request := kmsg.NewPtrMetadataRequest()
+		for _, name := range names {
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+		}
+		response, err := ask(ctx, c, func(ctx context.Context) (*kmsg.MetadataResponse, error) { return request.RequestWith(ctx, c.client) })
 		if err != nil {
 			return c.judge(err)
 		}
@@ -143,7 +174,7 @@ const (
 // Offsets returns where a mark lies in some partitions of a topic.
 func (c *Cluster) Offsets(ctx context.Context, topic string, partitions []int32, mark Mark) (map[int32]int64, error) {
 	offsets := map[int32]int64{}
-	list := func() (listed kadm.ListedOffsets, err error) {
+	list := func(ctx context.Context) (listed kadm.ListedOffsets, err error) {
 		switch mark {
 		case Start:
 			return c.admin.ListStartOffsets(ctx, topic)
@@ -153,7 +184,7 @@ func (c *Cluster) Offsets(ctx context.Context, topic string, partitions []int32,
 		return c.admin.ListOffsetsAfterMilli(ctx, int64(mark), topic)
 	}
 	return offsets, c.Retry.Do(ctx, func() error {
-		listed, err := list()
+		listed, err := ask(ctx, c, list)
 		for _, partition := range partitions {
 			switch at, found := listed.Lookup(topic, partition); {
 			case !found && err != nil:
@@ -176,7 +207,9 @@ func (c *Cluster) EpochEnd(ctx context.Context, topic string, partition, epoch i
 	var request kadm.OffsetForLeaderEpochRequest
 	request.Add(topic, partition, epoch)
 	err = c.Retry.Do(ctx, func() error {
-		ends, err := c.admin.OffsetForLeaderEpoch(ctx, request)
+		ends, err := ask(ctx, c, func(ctx context.Context) (kadm.OffsetsForLeaderEpochs, error) {
+			return c.admin.OffsetForLeaderEpoch(ctx, request)
+		})
 		at, found := ends[topic][partition]
 		if end = -1; err == nil && found {
 			end, err = at.EndOffset, at.Err
@@ -197,7 +230,9 @@ func (c *Cluster) Report(ctx context.Context, group string, next map[string]map[
 		}
 	}
 	for {
-		err := c.admin.CommitAllOffsets(ctx, group, offsets)
+		_, err := ask(ctx, c, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, c.admin.CommitAllOffsets(ctx, group, offsets)
+		})
 		if errors.Is(err, kerr.UnknownMemberID) {
 			return fmt.Errorf("the group %s has members of its own; give silt a group_id that no consumer uses", group)
 		}
@@ -211,7 +246,7 @@ func (c *Cluster) Report(ctx context.Context, group string, next map[string]map[
 // CheckGroup reports a group that the user may not use.
 func (c *Cluster) CheckGroup(ctx context.Context, group string) error {
 	return c.Retry.Do(ctx, func() error {
-		_, err := c.admin.FetchOffsets(ctx, group)
+		_, err := ask(ctx, c, func(ctx context.Context) (kadm.OffsetResponses, error) { return c.admin.FetchOffsets(ctx, group) })
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}

@@ -117,7 +117,9 @@ func (c *Cluster) fetchFrom(ctx context.Context, node int32, all []*Fetch, bytes
 		topic.Partitions = append(topic.Partitions, p)
 		asked[place{name: f.Topic.Name, partition: f.Partition}], asked[place{id: f.Topic.ID, partition: f.Partition}] = f, f
 	}
-	response, err := request.RequestWith(ctx, c.client.Broker(int(node)))
+	response, err := ask(ctx, c, func(ctx context.Context) (*kmsg.FetchResponse, error) {
+		return request.RequestWith(ctx, c.client.Broker(int(node)))
+	})
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}

@@ -24,8 +24,8 @@ type change struct {
 	fields []byte
 }
 
-// readChange returns nil for a record that changes nothing.
-func (r *run) readChange(ctx context.Context, p *partition, record *kgo.Record) (*change, error) {
+// readEvent returns nil for a record that changes nothing. It leaves the key out.
+func (r *run) readEvent(ctx context.Context, p *partition, record *kgo.Record) (*change, error) {
 	if record.Value == nil || record.Attrs.IsControl() {
 		return nil, nil
 	}
@@ -39,11 +39,23 @@ func (r *run) readChange(ctx context.Context, p *partition, record *kgo.Record) 
 	} else {
 		c.Event, err = p.topic.events.JSON(value)
 	}
-	if err != nil || c.Event == nil || c.Op == debezium.Message || p.Truncated != nil && c.order().Compare(*p.Truncated) < 0 {
+	if err != nil || c.Event == nil || c.Op == debezium.Message {
 		return nil, err
 	}
+	return c, nil
+}
+
+// readChange also returns nil for an event that no longer counts.
+func (r *run) readChange(ctx context.Context, p *partition, record *kgo.Record) (*change, error) {
+	c, err := r.readEvent(ctx, p, record)
+	if c == nil || p.Truncated != nil && c.precedes(*p.Truncated) {
+		return nil, err
+	}
+	if p.Moved != nil && c.Op != debezium.Truncate && c.Place().Repeats(p.Moved, c.isHalf() || c.Op == debezium.Update) {
+		return nil, nil
+	}
 	// From here on, the offsets give the order.
-	if p.Truncated != nil && c.order().Compare(*p.Truncated) > 0 {
+	if p.Truncated != nil && record.Offset >= p.Reached && c.order().CompareToTruncate(*p.Truncated) > 0 {
 		p.Truncated = nil
 	}
 	if c.key, err = r.keyOf(ctx, record); err != nil {
@@ -60,7 +72,7 @@ func (r *run) readChange(ctx context.Context, p *partition, record *kgo.Record) 
 
 func (c *change) order() debezium.Order {
 	order := c.Order()
-	if order.Made == 0 {
+	if order.Made == 0 && !order.LSN {
 		order.Made = c.record.Timestamp.UnixNano()
 	}
 	return order
@@ -92,7 +104,16 @@ func (r *run) handleChange(ctx context.Context, p *partition, record *kgo.Record
 	if err != nil {
 		return err
 	}
-	return r.addChange(p, rows)
+	if err := r.addChange(p, rows); err != nil {
+		return err
+	}
+	if c.isHalf() || len(rows) > 1 {
+		p.Moved = c.Place()
+	}
+	if c.isHalf() && rows[0].unchanged != "" {
+		r.explainLoneCreate(p, c)
+	}
+	return nil
 }
 
 // addChange adds the rows of one record, or none. Only the last can have more than a key.

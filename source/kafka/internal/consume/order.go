@@ -1,11 +1,12 @@
 package consume
 
-// Kafka orders the records of one partition, and two of Debezium's changes concern several: a truncate, and the change of a key.
+// Kafka orders the records of one partition, and the change of a key concerns two.
 
 import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,42 +14,9 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
-	"github.com/silt/silt/internal/load/stream"
-	"github.com/silt/silt/source/kafka/internal/broker"
+	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/source/kafka/internal/debezium"
 )
-
-// truncate empties the table. The other partitions may be ahead or behind, so they go back to its time, and drop what came before it.
-func (r *run) truncate(ctx context.Context, p *partition, c *change) error {
-	t := p.topic
-	shared := slices.ContainsFunc(r.partitions, func(other *partition) bool { return other.topic != t && other.topic.table == t.table })
-	if shared || len(t.partitions) < len(t.Leaders) {
-		return &stream.FinalError{Err: fault.Configf("it is a truncate, which would take the rows of other topics or processes too; " +
-			"give each topic a table of its own, and run once without partitions")}
-	}
-	var ids []int32
-	for _, other := range t.partitions {
-		ids = append(ids, other.id)
-	}
-	since, err := r.cluster.Offsets(ctx, t.Name, ids, broker.Mark(max(c.record.Timestamp.UnixMilli(), 0)))
-	if err != nil {
-		return err
-	}
-	r.addPiece(stream.Piece{Truncate: true})
-	for _, other := range t.partitions {
-		if other == p {
-			continue
-		}
-		if other.Truncated, other.held = new(c.order()), nil; since[other.id] < other.offset() {
-			other.seek(since[other.id])
-		}
-	}
-	p.pop()
-	if err := r.send(t.partitions...); err != nil {
-		return err
-	}
-	return errHandled
-}
 
 // half is the delete or the create that stand for the change of a key. The create may leave values as they are, and those lie
 // under the old key. So each half holds up its partition until the other is at hand, and both go into one commit.
@@ -57,7 +25,11 @@ type half struct {
 	// until is the time up to which the other half is looked for. alone says that it was not found.
 	until time.Time
 	alone bool
+	// due is the time up to which the other half may still be sent.
+	due time.Time
 }
+
+const patience = 5 * time.Minute
 
 var (
 	// errHeld leaves a record at the head of its queue. errHandled says that it has left the queue already.
@@ -126,6 +98,10 @@ func (r *run) pair(ctx context.Context, p *partition, c *change) error {
 		if old := c.record.Timestamp.Add(skew); old.Before(p.held.until) {
 			p.held.until = old
 		}
+		// A connector may stall or restart between the halves. Applied alone, the delete would take the values that the create needs.
+		if len(p.topic.partitions) == len(p.topic.Leaders) && c.Order().LSN && time.Until(c.record.Timestamp) < patience {
+			p.held.due = c.record.Timestamp.Add(patience)
+		}
 	}
 	return errHeld
 }
@@ -153,6 +129,8 @@ func (r *run) move(from *partition, deleted *change, to *partition, created *cha
 	if err := r.add(to, made[0]); err != nil {
 		return err
 	}
+	from.Moved = deleted.Place()
+	to.Moved = created.Place()
 	for from.pop(); to.queue[0] != created.record; {
 		to.pop()
 	}
@@ -177,16 +155,38 @@ func (r *run) release(ctx context.Context) error {
 		}
 		var oldest *half
 		for _, p := range r.partitions {
-			if p.held != nil && p.waitsInVain() && (oldest == nil || p.held.order().Compare(oldest.order()) < 0) {
+			if p.held != nil && time.Now().After(p.held.due) && p.waitsInVain() && (oldest == nil || p.held.order().Compare(oldest.order()) < 0) {
 				oldest = p.held
 			}
 		}
 		if oldest == nil {
+			r.postpone()
 			break
 		}
 		oldest.alone = true
 	}
 	return nil
+}
+
+// postpone leaves to the next run a topic whose other half may still be sent. A run that follows waits for it.
+func (r *run) postpone() {
+	for _, p := range slices.Clone(r.partitions) {
+		if !r.sink.Following() && p.held != nil && p.waitsInVain() {
+			r.warnOnce(fmt.Sprintf("%s is half of a change of key, and Kafka does not have the other half yet; it and the records after it "+
+				"are left to the next run", normalize.RecordName(p.log, p.held.record.Offset)))
+			r.partitions = slices.DeleteFunc(r.partitions, func(other *partition) bool { return other.topic == p.topic })
+		}
+	}
+}
+
+// explainLoneCreate prepares for the commit to fail. It does not if the table has the row already, or gets it whole meanwhile.
+func (r *run) explainLoneCreate(p *partition, c *change) {
+	key := "a new key"
+	if p.topic.table.hiding == nil && c.fields != nil {
+		key = fmt.Sprintf("the new key %.200s", c.fields)
+	}
+	r.out.ExplainOrphan(fmt.Sprintf("%s gives a row %s, and came without the delete of the old one, which had its values; if the topic "+
+		"still has all events, load it afresh with --refresh, in one process", normalize.RecordName(p.log, c.record.Offset), key))
 }
 
 // waitsInVain reports that no partition can still bring the other half. Compaction may have taken it, or another process reads it.

@@ -50,6 +50,12 @@ type token struct {
 	Masked bool   `json:"masked,omitempty"`
 	// Truncated is the last truncate in another partition. This one's events from before it no longer count.
 	Truncated *debezium.Order `json:"truncated,omitempty"`
+	// First is the offset at which reading began, and Reached the furthest from which a truncate has taken it back.
+	First   int64 `json:"first,omitempty"`
+	Reached int64 `json:"reached,omitempty"`
+	// Moved is the last change of a key. Repeated, it would take the values of whichever row has the old key by now,
+	// so it is passed over, and all that came before it.
+	Moved *debezium.Place `json:"moved,omitempty"`
 }
 
 type partition struct {
@@ -237,6 +243,7 @@ func (r *run) begin(ctx context.Context, fresh []*partition, firstRun bool) erro
 				// A time after all records gives an end that may lie inside an open transaction.
 				p.seek(min(offsets[p.id], p.end))
 			}
+			p.First = p.next
 		}
 		if err := r.send(fresh[:len(ids)]...); err != nil {
 			return err
@@ -276,6 +283,7 @@ func (r *run) lose(p *partition, resume int64, what string) error {
 	}
 	r.sink.Warn(fmt.Sprintf("%s: %s. It goes on from offset %d, as on_data_loss says", p.log, what, resume))
 	p.seek(resume)
+	p.First, p.Reached, p.Moved = resume, 0, nil
 	return r.send(p)
 }
 

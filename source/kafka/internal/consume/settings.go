@@ -27,7 +27,7 @@ var Keys = append([]source.Key{
 	{Name: "key_format", Help: "text or bytes, for keys that only look as if a registry had framed them"},
 	{Name: "include_headers", Help: "store the records' headers, as JSON", Flag: true},
 	{Name: "envelope", Help: "debezium, to keep a replica from its change events"},
-	{Name: "unavailable_value_placeholder", Help: "what Debezium sends for a value that an update has left alone"},
+	{Name: "unavailable_value_placeholder", Help: "what Debezium sends for a value that an update has left alone, or none"},
 	{Name: "on_data_loss", Help: "fail, or continue past records that Kafka no longer has"},
 }, connectionKeys()...)
 
@@ -77,7 +77,10 @@ func readSettings(env *extract.Env) (settings, error) {
 		}
 	}
 	if key := "unavailable_value_placeholder"; own.Has(key) && s.debezium {
-		s.placeholder = debezium.NewPlaceholder(own.String(key))
+		// An empty environment variable counts as unset, so that needs a word.
+		if s.placeholder = debezium.NewPlaceholder(own.String(key)); own.String(key) == "none" {
+			s.placeholder = nil
+		}
 	} else if own.Has(key) {
 		own.Fail(key, `it needs envelope = "debezium"`)
 	}

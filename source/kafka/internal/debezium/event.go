@@ -11,11 +11,13 @@ import (
 	"github.com/silt/silt/source/kafka/internal/codec"
 )
 
-// The kinds of event. Any other is a row: a create, an update, or a read of a snapshot.
+// The kinds of event. Any other is a create.
 const (
 	Delete   = 'd'
 	Truncate = 't'
 	Message  = 'm'
+	Update   = 'u'
+	snapshot = 'r'
 )
 
 // The headers of the delete and the create that stand for the change of a key.
@@ -39,6 +41,8 @@ type Event struct {
 type Order struct {
 	Made int64 `json:"made"`
 	Log  int64 `json:"log"`
+	// LSN says that Log is the place of a change in PostgreSQL's log.
+	LSN bool `json:"lsn,omitempty"`
 }
 
 // Compare is negative if o came first.
@@ -49,10 +53,11 @@ func (o Order) Compare(other Order) int {
 // Order has a zero Made if the event does not say.
 func (e *Event) Order() Order {
 	log, _ := cast.ParseInt(Member(e.Source, "lsn"))
+	isLSN := log > 0 && e.Op != snapshot && e.From("postgresql")
 	if log == 0 {
 		log, _ = cast.ParseInt(Member(e.Source, "pos"))
 	}
-	return Order{e.made, log}
+	return Order{e.made, log, isLSN}
 }
 
 // From reports the connector that has made the event.

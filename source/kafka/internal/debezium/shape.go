@@ -34,7 +34,7 @@ func (p *Parser) shapeOf(envelope field) *Shape {
 	for i, f := range row {
 		typ, read := f.column()
 		// Text holds any value, and becomes the hinted type later.
-		if id := typ.ID(); (id == arrow.DECIMAL128 || id == arrow.TIMESTAMP) && p.Hinted(f.Field) {
+		if id := typ.ID(); (id == arrow.DECIMAL128 || id == arrow.TIMESTAMP || id == arrow.DATE32) && p.Hinted(f.Field) {
 			typ = arrow.BinaryTypes.String
 		}
 		fields, s.readers = append(fields, arrow.Field{Name: f.Field, Type: typ, Nullable: true}), append(s.readers, read)

@@ -51,13 +51,16 @@ func (f field) column() (arrow.DataType, reader) {
 			return v, ok && decoded
 		}
 	case "io.debezium.time.Date", "org.apache.kafka.connect.data.Date":
-		return arrow.FixedWidthTypes.Date32, counted(func(days int64) cast.Value { return cast.Value{Kind: cast.Date, Int: days} })
+		return arrow.FixedWidthTypes.Date32, counted(date)
 	case "io.debezium.time.Timestamp", "org.apache.kafka.connect.data.Timestamp":
 		return cast.TimestampType, timestamps(1000)
 	case "io.debezium.time.MicroTimestamp":
 		return cast.TimestampType, timestamps(1)
 	case "io.debezium.time.NanoTimestamp":
 		return nanosType, counted(func(n int64) cast.Value {
+			if n >= endOfTime || n <= startOfTime {
+				return infinite(n > 0)
+			}
 			rest := (n%1000 + 1000) % 1000
 			return cast.Value{Kind: cast.LocalTimestamp, Int: (n - rest) / 1000, Nanos: int16(rest)}
 		})
@@ -143,14 +146,33 @@ func withoutZone(raw []byte) (cast.Value, bool) {
 	return v, true
 }
 
+// PostgreSQL's driver has these for infinite timestamps, in any unit.
+const startOfTime, endOfTime = -9223372036832400000, 9223372036825200000
+
+func infinite(positive bool) cast.Value {
+	if positive {
+		return cast.Value{Kind: cast.Text, Bytes: []byte("infinity")}
+	}
+	return cast.Value{Kind: cast.Text, Bytes: []byte("-infinity")}
+}
+
+// date makes text of a count that is no date. An infinite one has overflowed on its way here, so its sign says nothing.
+func date(days int64) cast.Value {
+	const last, infinity = cast.LastYear * 365, -2147472692
+	switch {
+	case days == infinity:
+		return infinite(true)
+	case days > last || days < -last:
+		return cast.Value{Kind: cast.Text, Bytes: fmt.Appendf(nil, "%d days", days)}
+	}
+	return cast.Value{Kind: cast.Date, Int: days}
+}
+
 func timestamps(micros int64) reader {
 	const last = cast.LastYear * 365 * 86_400 * 1_000_000
 	return counted(func(n int64) cast.Value {
-		switch {
-		case n > last/micros:
-			return cast.Value{Kind: cast.Text, Bytes: []byte("infinity")}
-		case n < -last/micros:
-			return cast.Value{Kind: cast.Text, Bytes: []byte("-infinity")}
+		if n > last/micros || n < -last/micros {
+			return infinite(n > 0)
 		}
 		return cast.Value{Kind: cast.LocalTimestamp, Int: n * micros}
 	})
