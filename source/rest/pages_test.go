@@ -253,6 +253,7 @@ func TestACursorOfNumbersInQuotes(t *testing.T) {
 	a.run(resource("text", endpoint), resource("t", endpoint, set("type_hints", "u=bigint")))
 	count.Store(12)
 	a.refuse(`type_hints = { u = "bigint" }`, resource("text", endpoint))
+	a.refuse("--refresh", resource("text", endpoint, set("type_hints", "u=bigint")))
 	a.run(resource("t", endpoint, set("type_hints", "u=bigint")))
 	a.Want("t", "id", "10 11 8 9")
 }

@@ -171,7 +171,9 @@ func (t *target) checkOrder(v value) error {
 			continue
 		}
 		column, kind := t.cursor.Column, "bigint"
-		if t.load.Hints.Columns[column].Type != nil || t.load.Cursor.TypeOr(arrow.BinaryTypes.String).ID() != arrow.STRING {
+		// A hint of text asks for that order. Any other does not change a column that the table has.
+		hint := t.load.Hints.Columns[column].Type
+		if hint != nil && hint.ID() == arrow.STRING || t.load.Cursor.TypeOr(cmp.Or[arrow.DataType](hint, arrow.BinaryTypes.String)).ID() != arrow.STRING {
 			return nil
 		}
 		if bytes.ContainsRune(v, '.') {
