@@ -98,6 +98,9 @@ func (t *Table) Alter(ctx context.Context, opts ...Option) (AlterResult, error) 
 		return AlterResult{}, fault.Configf("name at least one change, such as --set-property or --change-type")
 	}
 	r, err := load.Alter(ctx, s.target, s.alter, s.dryRun)
+	if err == nil && !s.dryRun && t.afterAlter != nil {
+		t.afterAlter(ctx, []string{t.Name()})
+	}
 	return AlterResult{
 		Version: r.Version, DryRun: s.dryRun, Changed: r.Changes, FilesRemoved: r.FilesRemoved, FilesAdded: r.FilesAdded, BytesWritten: r.Bytes,
 		ProtocolBefore: r.Before, ProtocolAfter: r.After, Warnings: r.Warnings,

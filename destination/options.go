@@ -38,6 +38,7 @@ type settings struct {
 	replace    bool
 	properties map[string]string
 	txn        *journal.Txn
+	afterAlter func(context.Context, []string)
 }
 
 // anyOperation is the name of the options that New and every method take.
@@ -65,6 +66,12 @@ func MemoryLimit(bytes int64) Option {
 // resolve returns a store and the file's name in it.
 func Resolver(resolve func(ctx context.Context, url string) (storage.Store, string, error)) Option {
 	return Option{anyOperation, func(s *settings) { s.target.Resolve = resolve }}
+}
+
+// AfterAlter, given to New, has report called after each Alter and Restore, with the names of the tables whose columns
+// may have changed. A pipeline keeps its catalog in step by it.
+func AfterAlter(report func(ctx context.Context, tables []string)) Option {
+	return Option{"AfterAlter", func(s *settings) { s.afterAlter = report }}
 }
 
 // AtVersion chooses a version of the table.

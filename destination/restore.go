@@ -42,8 +42,13 @@ func (t *Table) Restore(ctx context.Context, opts ...Option) (RestoreResult, err
 	}
 	result, err := load.Restore(ctx, set.target, s.Version(), set.dryRun)
 	out := RestoreResult{To: s.Version(), DryRun: set.dryRun}
+	var names []string
 	for _, table := range result.Tables {
+		names = append(names, table.Name)
 		out.Tables = append(out.Tables, RestoredTable{table.Name, table.Version, table.FilesAdded, table.FilesRemoved, table.Bytes})
+	}
+	if err == nil && !set.dryRun && t.afterAlter != nil {
+		t.afterAlter(ctx, names)
 	}
 	return out, err
 }

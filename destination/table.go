@@ -23,15 +23,17 @@ type Table struct {
 	log    *txlog.Log
 	// misuse is the error for an option that New does not take.
 	misuse error
+	// afterAlter may be nil.
+	afterAlter func(context.Context, []string)
 }
 
 // New returns the table in the folder name of dataset, where its child tables lie too. It reads nothing.
-// It takes MemoryLimit and Resolver.
+// It takes MemoryLimit, Resolver and AfterAlter.
 func New(dataset storage.Store, name string, opts ...Option) *Table {
 	t := &Table{target: load.Target{Dataset: dataset, Table: name, Memory: budget.Fixed(config.DefaultMemory)}, store: storage.Sub(dataset, name)}
 	t.log = txlog.Open(t.store)
-	s, err := t.settings("New", opts)
-	t.target, t.misuse = s.target, err
+	s, err := t.settings("New", opts, "AfterAlter")
+	t.target, t.misuse, t.afterAlter = s.target, err, s.afterAlter
 	return t
 }
 

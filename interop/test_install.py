@@ -76,7 +76,7 @@ def test_an_outside_module_imports_the_sdk(from_git, tmp_path):
         rows = read(str(tmp_path / "lake/silt_dataset/shop_orders__items"))
         assert sorted(row["sku"] for row in rows) == ["kettle", "mug", "teapot"]
     linked = run("go", "list", "-deps", ".", cwd=tmp_path, env=env)
-    assert not [name for name in ("iceberg-go", "azure-sdk", "jackc/pgx", "spf13/cobra") if name in linked]
+    assert not [name for name in ("iceberg-go", "azure-sdk", "jackc/pgx", "spf13/cobra", "silt/catalog/") if name in linked]
 
 
 def test_a_release_archive(tmp_path):

@@ -9,7 +9,7 @@ import (
 
 // Finding is the outcome of one step of [Pipeline.Check].
 type Finding struct {
-	// Step is "settings", "list", "write", "locking", "commit" or "delete".
+	// Step is "settings", "list", "write", "locking", "commit", "delete" or "catalog".
 	Step string `json:"step"`
 	// Status is "ok", "warning" or "failed".
 	Status string `json:"status"`
@@ -25,7 +25,7 @@ func (p *Pipeline) Check(ctx context.Context) ([]Finding, error) {
 	p.lock.Unlock()
 	var findings []Finding
 	var failures []error
-	for _, r := range check.Run(ctx, p.project, bucket) {
+	for _, r := range append(check.Run(ctx, p.project, bucket), p.checkCatalog(ctx)...) {
 		f := Finding{Step: r.Step, Status: "ok", Detail: r.Detail}
 		if r.Err != nil {
 			f.Status, f.Detail, failures = "failed", r.Err.Error(), append(failures, r.Err)

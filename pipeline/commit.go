@@ -46,6 +46,9 @@ func (p *Pipeline) Commit(ctx context.Context, results iter.Seq[Result]) (*LoadI
 	if err != nil {
 		return nil, err
 	}
+	if _, err := p.registrar(); err != nil {
+		return nil, err
+	}
 	result, err := p.commit(ctx, all)
 	s := summary{resource: all.Plan.Resource, since: started}
 	s.add(result)
@@ -62,6 +65,7 @@ func (p *Pipeline) commit(ctx context.Context, all *taskfile.Results) (result wr
 		return result, err
 	}
 	result, err = writer.CommitResults(ctx, c, all)
+	result.Warnings = append(result.Warnings, p.registerCommitted(ctx, c, all.Plan, result)...)
 	restage, ok := errors.AsType[*writer.RestageError](err)
 	if !ok {
 		return result, err

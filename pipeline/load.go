@@ -125,6 +125,11 @@ func (r *resourceRun) load(ctx context.Context) error {
 	if err := r.check(ctx); err != nil {
 		return err
 	}
+	registered, err := r.keepRegistered(ctx)
+	if err != nil {
+		return err
+	}
+	defer registered()
 	if driver, ok := r.reader.(extract.Driver); ok {
 		return r.drive(ctx, driver)
 	}
@@ -216,6 +221,7 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 func (r *resourceRun) commitDirect(ctx context.Context, l *writer.Load) error {
 	result, err := l.Commit(ctx, nil)
 	r.summary.add(result)
+	r.watch.Note(result)
 	if result.Unguarded && r.follow > 0 {
 		r.summary.warn("this source is read whole each time, so each round appends its rows again; set incremental_key, or merge or replace")
 	}
@@ -255,6 +261,7 @@ func (r *resourceRun) loadStream(ctx context.Context) error {
 		},
 		Committed: func(results []writer.Result, err error) {
 			r.summary.add(results...)
+			r.watch.Note(results...)
 			if err == nil && !r.replicates() {
 				r.dropOneOffs()
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/internal/store/connect"
+	"github.com/silt/silt/pipeline/internal/registrar"
 	"github.com/silt/silt/storage"
 )
 
@@ -42,6 +43,9 @@ type Pipeline struct {
 	project  *config.Project
 	progress func(Progress)
 	onLoad   func(Load, error)
+
+	// registrar opens the catalog on first use. It returns nil if there is none.
+	registrar func() (*registrar.Registrar, error)
 
 	lock   sync.Mutex
 	bucket storage.Store
@@ -132,7 +136,7 @@ func New(name string, opts ...Option) (*Pipeline, error) {
 	for _, warning := range project.Warnings {
 		slog.Warn(warning)
 	}
-	return &Pipeline{project: project, progress: o.progress, onLoad: o.onLoad, bucket: o.store}, nil
+	return &Pipeline{project: project, progress: o.progress, onLoad: o.onLoad, bucket: o.store, registrar: openRegistrar(project)}, nil
 }
 
 // Run loads source with the pipeline that the files and the environment describe.

@@ -24,6 +24,7 @@ import (
 	"github.com/silt/silt/internal/load/writer"
 	"github.com/silt/silt/internal/store/connect"
 	"github.com/silt/silt/merge"
+	"github.com/silt/silt/pipeline/internal/registrar"
 	"github.com/silt/silt/source"
 	"github.com/silt/silt/storage"
 )
@@ -39,6 +40,8 @@ type setup struct {
 	follow time.Duration
 	pool   *budget.Pool
 	onRows func(rows int64)
+	// watch hears of the tables that a catalog may have to be told of.
+	watch registrar.Watch
 
 	lock sync.Mutex
 	// settings loses the keys that are for one load, once that has happened. later is what it becomes.
@@ -322,6 +325,7 @@ func (s *setup) table(ctx context.Context, sourceName string) (*table, error) {
 	t.Writer, t.Schema, t.Exported = writer.New(c), t.description.Schema, s.export != nil
 	t.SetKey = func(key []string) { t.description.PrimaryKey = key }
 	s.tables[key] = t
+	s.watchFamily(c, t.Hints)
 	return t, nil
 }
 

@@ -95,5 +95,6 @@ func (p *Pipeline) open(ctx context.Context, dataset storage.Store, name string)
 
 func (p *Pipeline) handle(dataset storage.Store, name string) *destination.Table {
 	return destination.New(dataset, name, destination.MemoryLimit(p.project.Memory),
-		destination.Resolver(connect.Resolver(p.project.Store)))
+		destination.Resolver(connect.Resolver(p.project.Store)),
+		destination.AfterAlter(func(ctx context.Context, tables []string) { p.registerAltered(ctx, dataset, tables) }))
 }

@@ -76,6 +76,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.initCommand(),
 		a.checkCommand(),
 		a.dropSlotCommand(),
+		a.registerCommand(),
 		a.tablesCommand(),
 		a.showCommand(),
 		a.historyCommand(),

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -43,6 +44,11 @@ func TestTheSettingsAreKept(t *testing.T) {
 	for _, key := range config.DestinationKeys {
 		lines = append(lines, "destination.delta: "+key)
 	}
+	for typ, keys := range config.CatalogKeys {
+		for _, key := range keys {
+			lines = append(lines, "catalog, "+typ+": "+key)
+		}
+	}
 	for _, key := range credentialKeys() {
 		lines = append(lines, "credentials: "+key)
 	}
@@ -60,6 +66,7 @@ func TestTheSettingsAreKept(t *testing.T) {
 func TestTheManualHasEveryKey(t *testing.T) {
 	for page, keys := range map[string][]string{
 		"docs/configuration.md": slices.Concat(config.DestinationKeys, resourceKeys()), "docs/stores.md": credentialKeys(),
+		"docs/catalogs.md": slices.Concat(slices.Collect(maps.Values(config.CatalogKeys))...),
 	} {
 		for _, key := range keys {
 			if !strings.Contains(projectFile(t, page), "`"+key+"`") {

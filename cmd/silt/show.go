@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/silt/silt/cmd/silt/internal/sparksql"
+	"github.com/silt/silt/cmd/silt/internal/ddl"
 	"github.com/silt/silt/destination"
 	"github.com/silt/silt/internal/base/units"
 )
 
 func (a *app) showCommand() *cobra.Command {
-	var ddl bool
+	var statements bool
 	cmd := &cobra.Command{
 		Use:     "show TABLE",
 		Short:   "Show a table's schema, partitions, protocol, properties, cursors and file sizes",
@@ -30,18 +30,18 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if ddl {
+			if statements {
 				return a.printDDL(d)
 			}
 			return answer(a, d, func(w io.Writer) { printDescription(w, d) })
 		},
 	}
-	cmd.Flags().BoolVar(&ddl, "ddl", false, "print the statements that register the table in a catalog, and read it with Spark")
+	cmd.Flags().BoolVar(&statements, "ddl", false, "print the statements that register the table with Spark, Athena or Trino, and read it by path")
 	return cmd
 }
 
 func (a *app) printDDL(d destination.Description) error {
-	statements := sparksql.For(d.Name, d.URL)
+	statements := ddl.For(d.Name, d.URL)
 	return answer(a, statements, func(w io.Writer) { _, _ = io.WriteString(w, statements.String()) })
 }
 

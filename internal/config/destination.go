@@ -31,7 +31,7 @@ type Project struct {
 // DestinationKeys lists the keys of [destination.delta].
 var DestinationKeys = []string{
 	"bucket_url", "credentials", "deltalake_configuration", "deltalake_storage_options", "memory_limit", "auto_maintain",
-	"single_writer", "layout", "extra_placeholders",
+	"single_writer", "layout", "extra_placeholders", "catalog",
 }
 
 // LoadProject reads the files in dir. top and destination hold what code or flags have set, at the top
