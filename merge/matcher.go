@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/columns"
 )
 
@@ -142,7 +141,7 @@ func (m *matcher) readSource(ctx context.Context, source Source) error {
 }
 
 func (m *matcher) addSource(b arrow.RecordBatch) error {
-	if err := m.checkKeys(b); err != nil {
+	if err := columns.CheckKeys(b, m.spec.Keys(), m.decision.rows); err != nil {
 		return err
 	}
 	first, rows := m.decision.rows, int(b.NumRows())
@@ -202,25 +201,6 @@ func (m *matcher) appendRank(dst []byte, order arrow.Array, row int) []byte {
 		}
 	}
 	return dst
-}
-
-func (m *matcher) checkKeys(b arrow.RecordBatch) error {
-	for _, name := range m.spec.Keys() {
-		col := columns.Named(b, name)
-		if col == nil {
-			return fault.Dataf("the key column %q is missing from the load; check primary_key and merge_key", name)
-		}
-		if _, nested := col.DataType().(arrow.NestedType); nested {
-			return fault.Schemaf("the key column %q is %s; a key must be a scalar", name, col.DataType())
-		}
-		for i := 0; col.NullN() > 0; i++ {
-			if col.IsNull(i) {
-				return fault.Dataf("the key column %q is null in row %d of the load; every row needs its key",
-					name, m.decision.rows+int64(i)+1)
-			}
-		}
-	}
-	return nil
 }
 
 func keyColumns(b arrow.RecordBatch, names []string) []arrow.Array {

@@ -13,10 +13,10 @@ import (
 	"github.com/silt/silt/internal/store/connect"
 )
 
-// RestageError is the answer of [Pipeline.Commit] to tasks that disagree, as when they gave a new column different types.
-// Nothing was changed. Stage its tasks, and commit their results together with the earlier ones. It matches [ErrSchema].
+// RestageError is the answer of [Pipeline.Commit] to tasks that disagree, as when they gave a new column different types,
+// and that of [Pipeline.CommitInRounds] while a merge needs more work. Nothing was changed. Stage its tasks, and commit their results together with the earlier ones. It matches [ErrSchema].
 type RestageError struct {
-	// Tasks take the place of the plan's tasks with the same numbers.
+	// Tasks take the place of the plan's tasks with the same numbers, or are the next round.
 	Tasks  []Task
 	reason string
 }
@@ -32,6 +32,15 @@ func (e *RestageError) Unwrap() error { return ErrSchema }
 // The error is a [*RestageError] if some tasks must be staged again, and matches [ErrConflict] if another load has
 // moved the cursor since the plan was made. Any error but [ErrCommitUnknown] leaves the tables as they were.
 func (p *Pipeline) Commit(ctx context.Context, results iter.Seq[Result]) (*LoadInfo, error) {
+	return p.CommitInRounds(ctx, results, 1)
+}
+
+// CommitInRounds is [Pipeline.Commit] that leaves the matching and writing of a merge to other machines, if tasks is above 1.
+// While work is left, the error is a [*RestageError] with at most that many tasks. Stage them, and call it again with all results so far.
+func (p *Pipeline) CommitInRounds(ctx context.Context, results iter.Seq[Result], tasks int) (*LoadInfo, error) {
+	if err := checkTasks(tasks); err != nil {
+		return nil, err
+	}
 	started := time.Now()
 	all, err := taskfile.Collect(ctx, func(yield func(string) bool) {
 		for result := range results {
@@ -49,22 +58,28 @@ func (p *Pipeline) Commit(ctx context.Context, results iter.Seq[Result]) (*LoadI
 	if _, err := p.registrar(); err != nil {
 		return nil, err
 	}
-	result, err := p.commit(ctx, all)
+	result, err := p.commit(ctx, all, tasks)
 	s := summary{resource: all.Plan.Resource, since: started}
 	s.add(result)
 	return &LoadInfo{Pipeline: p.project.Pipeline, Dataset: p.project.Dataset, Loads: []Load{s.total(err)}}, err
 }
 
-func (p *Pipeline) commit(ctx context.Context, all *taskfile.Results) (result writer.Result, err error) {
-	plan := all.Plan
-	c := writer.Config{
+// configOf describes a plan's table, without its resource.
+func (p *Pipeline) configOf(ctx context.Context, plan taskfile.Plan) (c writer.Config, err error) {
+	c = writer.Config{
 		Target: load.Target{Table: plan.Table, Resolve: connect.Resolver(p.project.Store)}, Pool: budget.NewPool(p.project.Memory),
 		Pipeline: plan.Pipeline, Resource: plan.Resource, Listed: plan.TableURL == "", AutoMaintain: p.project.AutoMaintain,
 	}
-	if c.Target.Dataset, _, err = p.folderOf(ctx, plan.TableURL, p.project.Dataset); err != nil {
+	c.Target.Dataset, _, err = p.folderOf(ctx, plan.TableURL, p.project.Dataset)
+	return c, err
+}
+
+func (p *Pipeline) commit(ctx context.Context, all *taskfile.Results, most int) (result writer.Result, err error) {
+	c, err := p.configOf(ctx, all.Plan)
+	if err != nil {
 		return result, err
 	}
-	result, err = writer.CommitResults(ctx, c, all)
+	result, err = writer.CommitResults(ctx, c, all, most)
 	result.Warnings = append(result.Warnings, p.registerCommitted(ctx, c, all.Plan, result)...)
 	restage, ok := errors.AsType[*writer.RestageError](err)
 	if !ok {

@@ -32,8 +32,8 @@ func (p *Pipeline) Plan(ctx context.Context, source Source, tasks int, overrides
 	if source == nil || len(source.resources()) != 1 {
 		return nil, fault.Configf("a plan is for one resource, and so for one table of the source")
 	}
-	if tasks < 1 || tasks > taskfile.MaxTasks {
-		return nil, fault.Configf("tasks: %d is not a number from 1 to %d", tasks, taskfile.MaxTasks)
+	if err := checkTasks(tasks); err != nil {
+		return nil, err
 	}
 	r, err := p.newSplitRun(ctx, source.resources()[0], overrides)
 	if err != nil {
@@ -48,6 +48,13 @@ func (p *Pipeline) Plan(ctx context.Context, source Source, tasks int, overrides
 		slog.WarnContext(ctx, warning, "resource", r.env.Resource)
 	}
 	return taskLines(planned)
+}
+
+func checkTasks(tasks int) error {
+	if tasks < 1 || tasks > taskfile.MaxTasks {
+		return fault.Configf("tasks: %d is not a number from 1 to %d", tasks, taskfile.MaxTasks)
+	}
+	return nil
 }
 
 func taskLines(tasks []*taskfile.Task) ([]Task, error) {

@@ -17,7 +17,7 @@ type Result string
 
 // Stage writes the files of one task to the table's store, and commits nothing. A task can be staged any number
 // of times, also at once. The source must hold the plan's resource, and the hints must be those of the plan,
-// though [Refresh], [LoadKey] and [Backfill] come with the task.
+// though [Refresh], [LoadKey] and [Backfill] come with the task. A later round of a merge, and a compaction, need no source.
 func (p *Pipeline) Stage(ctx context.Context, source Source, task Task, overrides ...Hint) (Result, error) {
 	t, err := taskfile.ParseTask(string(task))
 	if err == nil {
@@ -25,6 +25,9 @@ func (p *Pipeline) Stage(ctx context.Context, source Source, task Task, override
 	}
 	if err != nil {
 		return "", err
+	}
+	if !t.ReadsSource() {
+		return p.work(ctx, t)
 	}
 	var resources []*Resource
 	if source != nil {
@@ -43,6 +46,19 @@ func (p *Pipeline) Stage(ctx context.Context, source Source, task Task, override
 		return "", fmt.Errorf("task %d: %w", t.Number, err)
 	}
 	line, err := taskfile.Line(&taskfile.Result{Task: *t, Staged: staged})
+	return Result(line), err
+}
+
+func (p *Pipeline) work(ctx context.Context, t *taskfile.Task) (Result, error) {
+	c, err := p.configOf(ctx, t.Plan)
+	if err != nil {
+		return "", err
+	}
+	result := taskfile.Result{Task: *t}
+	if result.Steps, err = writer.Work(ctx, c, t.Work); err != nil {
+		return "", fmt.Errorf("task %d: %w", t.Number, err)
+	}
+	line, err := taskfile.Line(&result)
 	return Result(line), err
 }
 

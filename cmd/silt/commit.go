@@ -10,12 +10,14 @@ import (
 )
 
 func (a *app) commitCommand() *cobra.Command {
-	return &cobra.Command{
+	var tasks int
+	cmd := &cobra.Command{
 		Use:   "commit",
 		Short: "Commit the results of a plan's tasks",
 		Long: "Read the results of silt stage on standard input, in any order, and make one commit per table.\n" +
 			"Repeating it changes nothing. If tasks gave a new column different types, it prints the tasks\n" +
-			"to stage again and exits with 3; commit their results together with the earlier ones.",
+			"to stage again and exits with 3; commit their results together with the earlier ones.\n" +
+			"With --tasks above 1, it prints the matching and writing of a merge as tasks in the same way, in several rounds.",
 		Example: "  cat result-*.jsonl | silt commit",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -29,7 +31,7 @@ func (a *app) commitCommand() *cobra.Command {
 			}
 			var readErr error
 			limit := settings.Memory
-			info, err := p.Commit(cmd.Context(), func(yield func(pipeline.Result) bool) {
+			info, err := p.CommitInRounds(cmd.Context(), func(yield func(pipeline.Result) bool) {
 				for text, err := range readLines(cmd.Context(), cmd.InOrStdin()) {
 					// The lists of files lie outside the budget, as results and then as the commit's text.
 					limit += 2 * int64(len(text))
@@ -38,7 +40,7 @@ func (a *app) commitCommand() *cobra.Command {
 						return
 					}
 				}
-			})
+			}, tasks)
 			if restage, ok := errors.AsType[*pipeline.RestageError](err); ok {
 				return cmp.Or(printLines(a, restage.Tasks...), err)
 			}
@@ -48,4 +50,6 @@ func (a *app) commitCommand() *cobra.Command {
 			return a.reportLoad(info, nil)
 		},
 	}
+	cmd.Flags().IntVar(&tasks, "tasks", 1, "above 1, print the work of a merge as at most this many tasks, and exit with 3 until it is done")
+	return cmd
 }

@@ -19,7 +19,7 @@ func (a *app) stageCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "stage",
 		Short: "Write the files of a planned task, and commit nothing",
-		Long: "Read a task of silt plan on standard input, or several, and print a result line for each, for silt commit.\n" +
+		Long: "Read a task of silt plan or silt commit on standard input, or several, and print a result line for each, for silt commit.\n" +
 			"A task can be staged again, or twice at once.",
 		Example: "  sed -n 7p tasks.jsonl | silt stage > result-7.jsonl",
 		Args:    cobra.NoArgs,
@@ -47,9 +47,12 @@ func (a *app) stage(ctx context.Context, p *pipeline.Pipeline, text string) erro
 	if err != nil {
 		return err
 	}
-	source, hints, err := a.declared(ctx, task.Plan.Resource)
-	if err != nil {
-		return err
+	var source pipeline.Source
+	var hints []pipeline.Hint
+	if task.ReadsSource() {
+		if source, hints, err = a.declared(ctx, task.Plan.Resource); err != nil {
+			return err
+		}
 	}
 	result, err := p.Stage(ctx, source, pipeline.Task(text), hints...)
 	if err != nil {

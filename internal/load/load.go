@@ -254,7 +254,11 @@ func (l *Load) record(ctx context.Context, o CommitOptions) (*journal.Record, er
 		r.Tables = append(r.Tables, part)
 	}
 	if l.opts.Disposition == journal.Merge {
-		r.Merge, r.Rules = &l.opts.Merge, l.opts.Rules
+		r.Merge, r.Rules, r.Spread = &l.opts.Merge, l.opts.Rules, o.Spread
+	}
+	// All rounds must give the rows the same time.
+	if r.Spread != nil && r.Merge.Strategy == merge.SCD2 && r.Rules.Boundary.IsZero() {
+		r.Rules.Boundary = r.Spread.Began
 	}
 	return r, nil
 }
@@ -284,6 +288,8 @@ type CommitOptions struct {
 	Variants bool
 	// Txn may be nil.
 	Txn *journal.Txn
+	// Spread is nil unless tasks match and write a merge.
+	Spread *journal.Spread
 }
 
 // Commit makes the load happen.

@@ -103,6 +103,13 @@ func (j *journals) unfinishedIn(ctx context.Context, root string) (loads []maint
 			return loads, err
 		}
 		load := maintain.UnfinishedLoad{AppID: record.AppID(), Number: number, Started: record.Started}
+		written := record.Spread.Written(j.table)
+		if load.Final = len(written) > 0; root == j.table {
+			written = append(written, record.Spread.Passing()...)
+		}
+		for _, f := range written {
+			load.Paths = append(load.Paths, f.Path)
+		}
 		for i, part := range record.Tables {
 			if part.Name != j.table && (root != j.table || i > 0) {
 				continue

@@ -1,10 +1,14 @@
 package load_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,9 +19,52 @@ import (
 	"github.com/silt/silt/internal/testing/memstore"
 	"github.com/silt/silt/internal/testing/soak"
 	"github.com/silt/silt/pipeline"
+	"github.com/silt/silt/source/files"
 )
 
 func TestHistoriesAgreeWithTheModel(t *testing.T) {
+	checkHistories(t, func(l laketest.Lake, _ *rand.Rand, rows []laketest.Order, hints []pipeline.Hint) *pipeline.LoadInfo {
+		info, err := l.Run(l.Context(), pipeline.FromSlice("t", rows), hints...)
+		l.Must(err)
+		return info
+	})
+}
+
+// Results get lost, come twice and come in any order.
+func TestHistoriesThroughTasksAgreeWithTheModel(t *testing.T) {
+	checkHistories(t, func(l laketest.Lake, r *rand.Rand, rows []laketest.Order, hints []pipeline.Hint) *pipeline.LoadInfo {
+		var text bytes.Buffer
+		for _, row := range rows {
+			l.Must(json.NewEncoder(&text).Encode(row))
+		}
+		path := filepath.Join(l.TempDir(), "rows.jsonl")
+		l.Must(os.WriteFile(path, text.Bytes(), 0o600))
+		source := files.Resource("t", path, hints...)
+		tasks, err := l.Plan(l.Context(), source, 1+r.IntN(4))
+		l.Must(err)
+		results, most := l.StageAll(source, tasks...), 2+r.IntN(5)
+		for range 40 {
+			r.Shuffle(len(results), func(i, j int) { results[i], results[j] = results[j], results[i] })
+			info, next := l.NextRound(results, most)
+			if info != nil {
+				return info
+			}
+			if len(next) > most {
+				l.Fatalf("%d tasks are more than %d", len(next), most)
+			}
+			if i := r.IntN(5 * len(next)); i < len(next) {
+				next = slices.Delete(next, i, i+1)
+			} else if i < 2*len(next) {
+				next = append(next, next[i-len(next)])
+			}
+			results = append(results, l.StageAll(source, next...)...)
+		}
+		l.Fatal("the rounds do not end")
+		return nil
+	})
+}
+
+func checkHistories(t *testing.T, load func(laketest.Lake, *rand.Rand, []laketest.Order, []pipeline.Hint) *pipeline.LoadInfo) {
 	for seed := range soak.Size[uint64](11, 48) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
@@ -37,13 +84,12 @@ func TestHistoriesAgreeWithTheModel(t *testing.T) {
 				if seed%4 != 3 && r.IntN(2) == 0 {
 					s = laketest.RandomComparison(r, size, m.Live)
 				}
-				info, err := l.Run(t.Context(), pipeline.FromSlice("t", s.Rows, pipeline.PartitionBy(partition...)), s.Hints()...)
-				l.Must(err)
+				info := load(l, r, s.Rows, append(s.Hints(), pipeline.PartitionBy(partition...)))
 				before, want := m.Texts(), m.Apply(s)
 				l.Same("the family", l.Orders(), m.Texts())
 				root := info.Loads[0].Tables[0]
-				if !root.Committed {
-					l.Same("a load without a commit", before, m.Texts())
+				if !root.Committed || root.FilesAdded+root.FilesRemoved+root.Updated+root.Deleted == 0 {
+					l.Same("a load that changed no file", before, m.Texts())
 				} else if got := (laketest.Counts{Inserted: root.Inserted, Updated: root.Updated, Deleted: root.Deleted}); got != want {
 					t.Fatalf("%s %s counts %+v, want %+v", s.Disposition, s.Strategy, got, want)
 				} else {

@@ -161,7 +161,13 @@ func (s *stager) write(ctx context.Context, b arrow.RecordBatch) error {
 }
 
 func (s *stager) newRaw(ctx context.Context) *stage.Writer {
-	return stage.New(ctx, stage.Options{Store: s.Store, Prefix: journal.StagedFolder, Buffers: s.load.buffers})
+	options := stage.Options{Store: s.Store, Prefix: journal.StagedFolder, Buffers: s.load.buffers}
+	if s.load.task && s.Member == s.load.Root {
+		// The bounds of the keys spare the merge's tasks the files that cannot match.
+		keys := s.load.opts.Merge.Keys()
+		options.Indexed = func(_ int, path []string) bool { return slices.Contains(keys, path[0]) }
+	}
+	return stage.New(ctx, options)
 }
 
 func (s *stager) writeHeld(ctx context.Context) error {

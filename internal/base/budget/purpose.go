@@ -21,6 +21,8 @@ var (
 	ChildSums = Purpose{1, 4}
 	// KeySearch is the reading of a table's key columns.
 	KeySearch = Purpose{1, 8}
+	// Exchanging is the keys that a task of a merge gathers for other tasks.
+	Exchanging = Purpose{1, 8}
 	// Rereading is the reading of staged files, and of the files that a merge rewrites.
 	Rereading = Purpose{1, 16}
 	// PlainFiles is the rows that wait for a plain JSON, CSV or Parquet file.

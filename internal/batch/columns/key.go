@@ -8,6 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/silt/silt/internal/base/fault"
 )
 
 // AppendKey appends bytes that compare as value i of a does, nulls first and NaN last.
@@ -82,6 +84,26 @@ func KeyEncoder(cols []arrow.Array) func(dst []byte, i int) []byte {
 		return func(dst []byte, i int) []byte { return appendInt(append(dst, 1), values[i]) }
 	}
 	return func(dst []byte, i int) []byte { return AppendRowKey(dst, cols, i) }
+}
+
+// CheckKeys makes sure that each row of a load has its keys. first is the number of rows before b.
+func CheckKeys(b arrow.RecordBatch, keys []string, first int64) error {
+	for _, name := range keys {
+		col := Named(b, name)
+		if col == nil {
+			return fault.Dataf("the key column %q is missing from the load; check primary_key and merge_key", name)
+		}
+		if _, nested := col.DataType().(arrow.NestedType); nested {
+			return fault.Schemaf("the key column %q is %s; a key must be a scalar", name, col.DataType())
+		}
+		for i := 0; col.NullN() > 0; i++ {
+			if col.IsNull(i) {
+				return fault.Dataf("the key column %q is null in row %d of the load; every row needs its key",
+					name, first+int64(i)+1)
+			}
+		}
+	}
+	return nil
 }
 
 func appendInt(dst []byte, v int64) []byte {

@@ -3,6 +3,7 @@ package tablewrite
 import (
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -50,6 +51,13 @@ func (s *Shaper) Metadata() txlog.Metadata {
 		m.Schema = id.mark(m.Schema)
 	}
 	return m
+}
+
+// SkipIdentities leaves the next n values of each identity column to other writers.
+func (s *Shaper) SkipIdentities(n int64) {
+	for _, id := range s.identities {
+		id.next.Add(id.next, new(big.Int).Mul(id.step, big.NewInt(n)))
+	}
 }
 
 // Learn adds the columns of schema that the table lacks.

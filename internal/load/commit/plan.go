@@ -62,14 +62,19 @@ func fillerFor(ctx context.Context, p *plan.Plan, held HeldRows) (func(i int) er
 		return editFiller(ctx, p)
 	case journal.Merge:
 		m := merging.New(p)
+		write := m.Write
 		fill := func(i int) error {
 			if p.Tables[i].Staged.Rejects {
 				return appendTo(i)
 			}
-			return m.Write(ctx, m.Tables[i])
+			return write(ctx, m.Tables[i])
 		}
 		if r.Export != nil {
 			return fill, export.Match(ctx, m)
+		}
+		if spread, err := m.Spread(ctx); spread != nil || err != nil {
+			write = spread.Write
+			return fill, err
 		}
 		return fill, m.Match(ctx)
 	}

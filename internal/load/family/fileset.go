@@ -30,7 +30,10 @@ func NewFileSet(files []txlog.File) FileSet {
 	return set
 }
 
-func (s FileSet) add(f txlog.File) { s[f.Name()+deletion.Suffix(f.DeletionVector)] = f }
+func (s FileSet) add(f txlog.File) { s[Identity(f)] = f }
+
+// Identity is a file's path together with its deletion vector.
+func Identity(f txlog.File) string { return f.Name() + deletion.Suffix(f.DeletionVector) }
 
 // FilesOf returns the live files of a version.
 func FilesOf(ctx context.Context, snap *txlog.Snapshot) (FileSet, error) {

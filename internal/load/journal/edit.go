@@ -1,8 +1,5 @@
 package journal
 
-// editFormat is the format of a record with an Edit, which a silt that knows only Format would take for an empty append.
-const editFormat = 3
-
 // Edit is a change to what a family has already. It is worked out when it is applied, from the tables as they are then.
 type Edit struct {
 	// Table is the root, or one of its children.

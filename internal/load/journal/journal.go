@@ -94,6 +94,11 @@ func (j Journal) Record(ctx context.Context, n int64) (*Record, error) {
 			return nil, damaged(j.Store.URL()+"/"+recordName(n), err)
 		}
 	}
+	if s := r.Spread; s != nil {
+		if err := unpack(&s.PackedSteps, &s.Steps); err != nil || s.Shares < 1 {
+			return nil, damaged(j.Store.URL()+"/"+recordName(n), err)
+		}
+	}
 	return r, nil
 }
 
@@ -152,8 +157,8 @@ func damaged(url string, cause error) error {
 // Claim stores r under its number, and reports whether r is now the record of that number.
 // It also returns the head as it was afterwards. After an error that matches fault.ErrCommitUnknown, r may be.
 func (j Journal) Claim(ctx context.Context, r *Record) (won bool, head Head, err error) {
-	if r.Format = Format; r.Edit != nil {
-		r.Format = editFormat
+	if r.Format = Format; r.Edit != nil || r.Spread != nil {
+		r.Format = RecordFormat
 	}
 	stored, err := r.packed()
 	if err != nil {

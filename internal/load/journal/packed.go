@@ -14,46 +14,58 @@ import (
 const mostPlainFiles = 1000
 
 // packed returns r as it is stored. The statistics of a million files would otherwise make it a gigabyte.
-func (r *Record) packed() (*Record, error) {
+func (r *Record) packed() (_ *Record, err error) {
 	stored := *r
 	stored.Tables = slices.Clone(r.Tables)
 	for i, part := range stored.Tables {
 		if len(part.Files) <= mostPlainFiles {
 			continue
 		}
-		var list bytes.Buffer
-		w, err := zstd.NewWriter(&list, zstd.WithEncoderLevel(zstd.SpeedFastest))
-		if err != nil {
+		stored.Tables[i].Files = nil
+		if stored.Tables[i].PackedFiles, err = pack(part.Files); err != nil {
 			return nil, err
 		}
-		for k, encoder := 0, json.NewEncoder(w); k < len(part.Files) && err == nil; k++ {
-			err = encoder.Encode(&part.Files[k])
-		}
-		if closeErr := w.Close(); err != nil || closeErr != nil {
-			return nil, errors.Join(err, closeErr)
-		}
-		stored.Tables[i].Files, stored.Tables[i].PackedFiles = nil, list.Bytes()
 	}
-	return &stored, nil
+	if r.Spread != nil {
+		stored.Spread = &Spread{Shares: r.Spread.Shares}
+		stored.Spread.PackedSteps, err = pack(r.Spread.Steps)
+	}
+	return &stored, err
 }
 
-func (t *Table) unpack() error {
-	if t.PackedFiles == nil {
+func pack[T any](items []T) ([]byte, error) {
+	var list bytes.Buffer
+	w, err := zstd.NewWriter(&list, zstd.WithEncoderLevel(zstd.SpeedFastest))
+	if err != nil {
+		return nil, err
+	}
+	for k, encoder := 0, json.NewEncoder(w); k < len(items) && err == nil; k++ {
+		err = encoder.Encode(&items[k])
+	}
+	err = errors.Join(err, w.Close())
+	return list.Bytes(), err
+}
+
+func (t *Table) unpack() error { return unpack(&t.PackedFiles, &t.Files) }
+
+// unpack moves the items of packed to the end of a list.
+func unpack[T any](packed *[]byte, items *[]T) error {
+	if *packed == nil {
 		return nil
 	}
-	r, err := zstd.NewReader(bytes.NewReader(t.PackedFiles))
+	r, err := zstd.NewReader(bytes.NewReader(*packed))
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	t.PackedFiles = nil
+	*packed = nil
 	for decoder := json.NewDecoder(r); ; {
-		var f File
-		if err := decoder.Decode(&f); err == io.EOF {
+		var item T
+		if err := decoder.Decode(&item); err == io.EOF {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		t.Files = append(t.Files, f)
+		*items = append(*items, item)
 	}
 }

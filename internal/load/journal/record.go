@@ -18,6 +18,10 @@ import (
 // Format is the version of the records and states that this code writes.
 const Format = 2
 
+// RecordFormat is that of a record with an Edit or a Spread. A silt that knows only Format would take the first
+// for an empty append, and its vacuum would not keep the files of the second.
+const RecordFormat = 3
+
 // Disposition is what a record does to its tables.
 type Disposition string
 
@@ -56,6 +60,8 @@ type Record struct {
 	Export *Export `json:"export,omitempty"`
 	// Edit is set if the disposition is InPlace.
 	Edit *Edit `json:"edit,omitempty"`
+	// Spread is set for a merge that tasks have worked on.
+	Spread *Spread `json:"spread,omitempty"`
 	// Variants lets a value that does not fit its column go to a variant column.
 	Variants  bool     `json:"variants,omitempty"`
 	ClusterBy []string `json:"cluster_by,omitempty"`
@@ -185,7 +191,7 @@ func decode[T any](url string, data []byte, into *T) error {
 	}
 	newest := Format
 	if _, isRecord := any(into).(*Record); isRecord {
-		newest = editFormat
+		newest = RecordFormat
 	}
 	if header.Format > newest {
 		return fault.Unsupportedf("%s has format %d, and this silt reads up to %d; upgrade silt", url, header.Format, newest)

@@ -68,7 +68,7 @@ func (c *childSums) attach(b arrow.RecordBatch, first int64) (arrow.RecordBatch,
 
 // add takes rows of a child table, after those of its own children. parent is "" for the root.
 func (c *childSums) add(table, parent string, names []string, rows staging.Batches) error {
-	var scratch, content []byte
+	var scratch []byte
 	for b, err := range rows {
 		if err != nil {
 			return err
@@ -80,19 +80,29 @@ func (c *childSums) add(table, parent string, names []string, rows staging.Batch
 			if roots != nil {
 				root = columns.Int(roots, row)
 			}
-			if content = append(append(content[:0], table...), own[:]...); ids != nil {
-				below, _, err := c.Get(rowKey(&scratch, table, ids, row, root))
-				if err != nil {
-					return err
-				}
-				content = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(content, below.Hi), below.Lo)
+			whole, err := c.whole(&scratch, table, own[:], ids, row, root)
+			if err != nil {
+				return err
 			}
-			if err := c.Add(rowKey(&scratch, parent, parents, row, root), xxh3.Hash128(content)); err != nil {
+			if err := c.Add(rowKey(&scratch, parent, parents, row, root), whole); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// whole returns the digest of a child row, from that of its own values and the sum of its children. ids may be nil.
+func (c *childSums) whole(scratch *[]byte, table string, own []byte, ids arrow.Array, row int, root int64) (_ xxh3.Uint128, err error) {
+	var below xxh3.Uint128
+	if ids != nil && c != nil {
+		below, _, err = c.Get(rowKey(scratch, table, ids, row, root))
+	}
+	*scratch = append(append((*scratch)[:0], table...), own...)
+	if ids != nil {
+		*scratch = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(*scratch, below.Hi), below.Lo)
+	}
+	return xxh3.Hash128(*scratch), err
 }
 
 // child is a child table as it was before the record, with the load's rows for it.
@@ -102,6 +112,13 @@ type child struct {
 	stored       scan.Table
 	files        []txlog.File
 	staged       *staging.Reader
+}
+
+func (c child) compared() []string { return comparedColumns(c.meta.Schema, c.staged.Columns, nil) }
+
+// addLoaded is add for the load's rows.
+func (c *childSums) addLoaded(ctx context.Context, table child) error {
+	return c.add(table.name, table.parent, table.compared(), Fitted(ctx, table.staged, table.meta, nil)(nil))
 }
 
 // sumChildren reads the children of the load's root rows, and of the stored ones. It returns nil if there is nothing to compare.
@@ -116,11 +133,10 @@ func (m *Merge) sumChildren(ctx context.Context, root *Table) (loaded, stored *c
 	memory := m.Memory.For(budget.ChildSums).Bytes() / 2
 	loaded, stored = &childSums{spill.NewSums(memory)}, &childSums{spill.NewSums(memory)}
 	for _, c := range slices.Backward(children) {
-		names := comparedColumns(c.meta.Schema, c.staged.Columns, nil)
-		if err := loaded.add(c.name, c.parent, names, Fitted(ctx, c.staged, c.meta, nil)(nil)); err != nil {
+		if err := loaded.addLoaded(ctx, c); err != nil {
 			return loaded, stored, fmt.Errorf("table %s: %w", c.name, err)
 		}
-		if err := stored.add(c.name, c.parent, names, liveRows(ctx, c.stored, c.files)); err != nil {
+		if err := stored.add(c.name, c.parent, c.compared(), liveRows(ctx, c.stored, c.files)); err != nil {
 			return loaded, stored, fmt.Errorf("table %s: %w", c.name, err)
 		}
 	}
@@ -171,12 +187,17 @@ func (m *Merge) childrenBefore(ctx context.Context) ([]child, error) {
 	return children, nil
 }
 
+// parentName is "" for a child of the root.
+func (m *Merge) parentName(part journal.Table) string {
+	if part.Parent == m.Table {
+		return ""
+	}
+	return part.Parent
+}
+
 // childBefore takes a nil t for a table that has committed the record.
 func (m *Merge) childBefore(ctx context.Context, part journal.Table, t *Table) (child, error) {
-	c := child{name: part.Name}
-	if part.Parent != m.Table {
-		c.parent = part.Parent
-	}
+	c := child{name: part.Name, parent: m.parentName(part)}
 	member, err := m.Member(ctx, part.Name)
 	if err != nil {
 		return c, err

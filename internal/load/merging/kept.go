@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/scan"
@@ -24,40 +23,54 @@ type keptValues struct {
 	values [][]int64
 }
 
-// readKept returns nil for a table that has nothing to keep.
+// newKept returns nil for a table that has nothing to keep.
+func (m *Merge) newKept(t *Table, meta txlog.Metadata) *keptValues {
+	k := &keptValues{meta: meta, key: m.Record.Merge.PrimaryKey, rows: map[string]int32{}, identities: tablewrite.IdentityColumns(meta.Schema)}
+	if k.values = make([][]int64, len(k.identities)); tablewrite.RowTracking(meta) != nil {
+		k.values = append(k.values, nil)
+	}
+	if t.Member != m.Root || m.scd2() || len(k.key) == 0 || len(k.values) == 0 {
+		return nil
+	}
+	return k
+}
+
+// columns names those that have the values.
+func (k *keptValues) columns() []string {
+	return slices.Concat(k.identities, tablewrite.RowTracking(k.meta))[:len(k.values)]
+}
+
+// add takes rows that leave, with their key and their values.
+func (k *keptValues) add(b arrow.RecordBatch) {
+	keys, first := k.keyColumns(b), len(k.values[0])
+	var key []byte
+	for row := range int(b.NumRows()) {
+		key = columns.AppendRowKey(key[:0], keys, row)
+		k.rows[string(key)] = int32(first + row)
+	}
+	for i, name := range k.columns() {
+		k.values[i] = append(k.values[i], columns.Values[int64](columns.Named(b, name))...)
+	}
+}
+
+// readKept returns nil if no row has anything to keep.
 func (w *writer) readKept(ctx context.Context) (*keptValues, error) {
-	k := &keptValues{meta: w.meta, key: w.Record.Merge.PrimaryKey, rows: map[string]int32{}}
-	k.identities = tablewrite.IdentityColumns(w.meta.Schema)
-	tracked := tablewrite.RowTracking(w.meta) != nil
-	if w.t.Member != w.Root || w.scd2() || len(k.key) == 0 || !w.t.losesRows() || len(k.identities) == 0 && !tracked {
+	k := w.newKept(w.t, w.meta)
+	if k == nil || !w.t.losesRows() {
 		return nil, nil
 	}
+	tracked := tablewrite.RowTracking(w.meta) != nil
 	names := slices.Clone(k.identities)
 	for _, name := range k.key {
 		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
-	k.values = make([][]int64, len(k.identities))
-	if tracked {
-		k.values = append(k.values, nil)
-	}
-	var key []byte
 	for b, err := range w.leavingWith(ctx, w.t, w.meta, scan.FileOptions{Columns: names, RowIDs: tracked}, nil) {
 		if err != nil {
 			return nil, err
 		}
-		cols, keys := slices.Clone(b.Columns()[:len(k.identities)]), k.keyColumns(b)
-		if tracked {
-			cols = append(cols, b.Column(len(names)))
-		}
-		for row := range int(b.NumRows()) {
-			key = columns.AppendRowKey(key[:0], keys, row)
-			k.rows[string(key)] = int32(len(k.values[0]))
-			for i, col := range cols {
-				k.values[i] = append(k.values[i], col.(*array.Int64).Value(row))
-			}
-		}
+		k.add(b)
 	}
 	return k, nil
 }
@@ -77,6 +90,19 @@ func (k *keptValues) lookUp(b arrow.RecordBatch) (identities map[string]arrow.Ar
 	if b, err = tablewrite.Fit(b, k.meta.Schema, true); err != nil {
 		return nil, nil, err
 	}
+	identities = map[string]arrow.Array{}
+	for i, col := range k.find(b) {
+		if i < len(k.identities) {
+			identities[k.identities[i]] = col
+		} else {
+			rowIDs = []arrow.Array{col, columns.Nulls(col.DataType(), col.Len())}
+		}
+	}
+	return identities, rowIDs, nil
+}
+
+// find returns the values for rows whose key has the table's types. They are null for a key that no row had.
+func (k *keptValues) find(b arrow.RecordBatch) (found []arrow.Array) {
 	keys, rows := k.keyColumns(b), make([]int32, b.NumRows())
 	var key []byte
 	for row := range rows {
@@ -87,14 +113,8 @@ func (k *keptValues) lookUp(b arrow.RecordBatch) (identities map[string]arrow.Ar
 			rows[row] = -1
 		}
 	}
-	identities = map[string]arrow.Array{}
-	for i, values := range k.values {
-		col := columns.Take(columns.Of(arrow.PrimitiveTypes.Int64, values), rows)
-		if i < len(k.identities) {
-			identities[k.identities[i]] = col
-		} else {
-			rowIDs = []arrow.Array{col, columns.Nulls(col.DataType(), len(rows))}
-		}
+	for _, values := range k.values {
+		found = append(found, columns.Take(columns.Of(arrow.PrimitiveTypes.Int64, values), rows))
 	}
-	return identities, rowIDs, nil
+	return found
 }

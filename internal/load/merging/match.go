@@ -24,7 +24,7 @@ import (
 
 // Match decides, from the root down, which rows come and go.
 func (m *Merge) Match(ctx context.Context) error {
-	if m.Record.Tables[0].Rows == 0 && (m.Record.Merge.Strategy != merge.Mirror || m.Record.Rules.Retracts) && m.Record.Rules.Where == "" {
+	if m.idle() {
 		return nil
 	}
 	for _, t := range m.Tables {
@@ -45,6 +45,11 @@ func (m *Merge) Match(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// idle reports a load without rows, which takes none away.
+func (m *Merge) idle() bool {
+	return m.Record.Tables[0].Rows == 0 && (m.Record.Merge.Strategy != merge.Mirror || m.Record.Rules.Retracts) && m.Record.Rules.Where == ""
 }
 
 func (m *Merge) scd2() bool { return m.Record.Merge.Strategy == merge.SCD2 }
@@ -79,19 +84,27 @@ func (m *Merge) matchRoot(ctx context.Context, t *Table) error {
 		}
 		return m.SparePresent(ctx, t, meta, RowFilter{})
 	}
-	if m.scd2() && len(spec.Version) == 0 {
-		spec.Version = []string{normalize.ColumnID}
-		if columns.Index(t.Staged.Columns, normalize.ColumnID) < 0 {
-			spec.Version = slices.DeleteFunc(m.contentColumns(meta.Schema, t.Staged.Columns), func(name string) bool {
-				return name == normalize.ColumnID || normalize.IsFileMetadata(name)
-			})
-		}
+	if m.scd2() {
+		spec.Version = m.versionColumns(t, meta)
 	}
 	m.rootMatch, err = m.MatchKeys(ctx, t, meta, spec, Fitted(ctx, t.Staged, meta, spec.Keys()), m.currentRows(meta))
 	if t.Decision = (keyDecision{m, t, m.rootMatch}); err != nil {
 		return err
 	}
 	return m.SparePresent(ctx, t, meta, m.currentRows(meta))
+}
+
+// versionColumns names those that tell the versions of scd2 apart.
+func (m *Merge) versionColumns(t *Table, meta txlog.Metadata) []string {
+	switch {
+	case len(m.Record.Merge.Version) > 0:
+		return m.Record.Merge.Version
+	case columns.Index(t.Staged.Columns, normalize.ColumnID) >= 0:
+		return []string{normalize.ColumnID}
+	}
+	return slices.DeleteFunc(m.contentColumns(meta.Schema, t.Staged.Columns), func(name string) bool {
+		return name == normalize.ColumnID || normalize.IsFileMetadata(name)
+	})
 }
 
 // contentColumns names the columns that make two rows the same or different.
@@ -137,19 +150,24 @@ func FitKeys(b arrow.RecordBatch, meta txlog.Metadata, keys []string) (arrow.Rec
 	return b, nil
 }
 
+// The ways in which a child table is matched.
+var (
+	byParent = merge.Spec{Strategy: merge.Upsert, MergeKey: []string{normalize.ColumnParentID}}
+	// Under scd2, a version that comes back has its old id, and its children are still there.
+	byOwnID = merge.Spec{Strategy: merge.InsertOnly, PrimaryKey: []string{normalize.ColumnID}}
+)
+
 func (m *Merge) matchChild(ctx context.Context, t *Table) error {
 	if t.Snap == nil || t.Clear {
 		return nil
 	}
-	var spec merge.Spec
+	spec := byParent
 	var source merge.Source
 	switch {
 	case m.scd2() && t.Staged.Rows > 0:
-		// A version that comes back has its old id, and its children are still there.
-		spec = merge.Spec{Strategy: merge.InsertOnly, PrimaryKey: []string{normalize.ColumnID}}
+		spec = byOwnID
 		source = func(names []string) staging.Batches { return m.withInsertedRoots(ctx, t, names) }
 	case !m.scd2() && t.parent != nil && t.parent.losesRows() && columns.Index(t.parent.Meta.Schema, normalize.ColumnID) >= 0:
-		spec = merge.Spec{Strategy: merge.Upsert, MergeKey: []string{normalize.ColumnParentID}}
 		source = func([]string) staging.Batches {
 			return MapBatches(m.leaving(ctx, t.parent, t.parent.Meta, []string{normalize.ColumnID}), asParentIDs)
 		}
@@ -172,6 +190,14 @@ func asParentIDs(b arrow.RecordBatch) (arrow.RecordBatch, error) {
 type RowFilter struct {
 	Column string
 	Picks  func(values arrow.Array, row int) bool
+}
+
+func (f RowFilter) among(b arrow.RecordBatch, rows []int32) []int32 {
+	if f.Picks == nil {
+		return rows
+	}
+	values := columns.Named(b, f.Column)
+	return slices.DeleteFunc(rows, func(row int32) bool { return !f.Picks(values, int(row)) })
 }
 
 // MatchKeys matches source against those rows of t that filter picks.
@@ -225,11 +251,7 @@ func (m *Merge) target(ctx context.Context, t *Table, meta txlog.Metadata, filte
 					if err != nil {
 						return err
 					}
-					rows := rowsOutside(dead, b)
-					if filter.Picks != nil {
-						values := columns.Named(b, filter.Column)
-						rows = slices.DeleteFunc(rows, func(row int32) bool { return !filter.Picks(values, int(row)) })
-					}
+					rows := filter.among(b, rowsOutside(dead, b))
 					if b.RecordBatch, err = children.attach(b.RecordBatch, -1); err != nil {
 						return err
 					}
@@ -249,7 +271,7 @@ type keyDecision struct {
 	merge *Merge
 	table *Table
 	// match is nil if nothing was matched, so that no row leaves.
-	match *merge.Decision
+	match verdict
 }
 
 func (d keyDecision) Hits(file int) (merge.Hits, bool) {
@@ -289,7 +311,7 @@ func (d keyDecision) Arrivals(ctx context.Context, visit func(Arrival) error) er
 }
 
 // arrivalOf drops the skipped rows of b, whose first row has the number first in the load.
-func arrivalOf(b arrow.RecordBatch, first int64, match *merge.Decision) Arrival {
+func arrivalOf(b arrow.RecordBatch, first int64, match verdict) Arrival {
 	var rows, updates []int32
 	for row := range b.NumRows() {
 		fate := match.Fate(first + row)

@@ -21,7 +21,7 @@ type Merge struct {
 	// Tables are the plan's, in its order, without the rejects.
 	Tables []*Table
 	// rootMatch is nil until Match has matched the root by its keys.
-	rootMatch *merge.Decision
+	rootMatch verdict
 	// where is nil unless the record has one.
 	where *expr.Expr
 }
@@ -45,6 +45,14 @@ type Decision interface {
 	Hits(file int) (merge.Hits, bool)
 	// Arrivals calls visit with the rows that are added, in order.
 	Arrivals(ctx context.Context, visit func(Arrival) error) error
+}
+
+// verdict is a merge.Decision, or the part of one that a task needs.
+type verdict interface {
+	Fate(row int64) merge.Fate
+	Hits(file int) (merge.Hits, bool)
+	Counts() (inserts, updates int64)
+	Repeats() int64
 }
 
 // Arrival is rows that a merge adds to a table.

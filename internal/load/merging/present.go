@@ -32,19 +32,26 @@ func (m *Merge) SparePresent(ctx context.Context, t *Table, meta txlog.Metadata,
 		if !ok {
 			continue
 		}
-		spared, replaced := allHits(present, file), allHits(loaded, file)
-		if len(m.Record.Merge.PrimaryKey) == 0 && roaring64.And(spared, replaced).Intersects(roaring64.Or(h.Updated, h.Deleted)) {
-			return fault.Dataf("a rejected row shares its merge_key with good rows, so its stored version cannot be told from those to retire; " +
-				"mend the row, or set primary_key")
+		if h, err = m.spare(h, allHits(present, file), allHits(loaded, file)); err != nil {
+			return err
 		}
-		spared.AndNot(replaced)
-		d.set(file, merge.Hits{Updated: roaring64.AndNot(h.Updated, spared), Deleted: roaring64.AndNot(h.Deleted, spared)})
+		d.set(file, h)
 	}
 	t.Decision = d
 	return nil
 }
 
-func allHits(d *merge.Decision, file int) *roaring64.Bitmap {
+// spare returns h without the rows whose key is present, and not among those that were loaded.
+func (m *Merge) spare(h merge.Hits, present, loaded *roaring64.Bitmap) (merge.Hits, error) {
+	if len(m.Record.Merge.PrimaryKey) == 0 && roaring64.And(present, loaded).Intersects(roaring64.Or(h.Updated, h.Deleted)) {
+		return h, fault.Dataf("a rejected row shares its merge_key with good rows, so its stored version cannot be told from those to retire; " +
+			"mend the row, or set primary_key")
+	}
+	spared := roaring64.AndNot(present, loaded)
+	return merge.Hits{Updated: roaring64.AndNot(h.Updated, spared), Deleted: roaring64.AndNot(h.Deleted, spared)}, nil
+}
+
+func allHits(d verdict, file int) *roaring64.Bitmap {
 	if h, ok := d.Hits(file); ok {
 		return roaring64.Or(h.Updated, h.Deleted)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/tablewrite"
 	"github.com/silt/silt/internal/dlt/normalize"
+	"github.com/silt/silt/txlog"
 )
 
 // sameRows reports that a merge would put back exactly the rows that it takes out, in every table,
@@ -43,20 +44,8 @@ func (m *Merge) sameRowsIn(ctx context.Context, t *Table) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	names := m.contentColumns(meta.Schema, t.Staged.Columns)
-	// Ids can be random. They matter only where children point at them.
-	if len(m.Tables) == 1 {
-		names = slices.DeleteFunc(names, func(name string) bool { return name == normalize.ColumnID })
-	}
-	eachArriving := func(visit func(xxh3.Uint128) error) error {
-		return t.Decision.Arrivals(ctx, func(a Arrival) error {
-			b, err := tablewrite.Fit(a.RecordBatch, meta.Schema, m.Record.Variants)
-			if err != nil {
-				return err
-			}
-			return eachDigest(b, names, visit)
-		})
-	}
+	names := m.sameBy(t, meta)
+	eachArriving := func(visit func(xxh3.Uint128) error) error { return m.eachArriving(ctx, t, meta, names, visit) }
 	var balance digestSum
 	for b, err := range m.leaving(ctx, t, meta, names) {
 		if err != nil {
@@ -91,6 +80,26 @@ func (m *Merge) sameRowsIn(ctx context.Context, t *Table) (bool, error) {
 	return arrived == balance, err
 }
 
+// sameBy names the columns by which sameRows compares the rows of t, for which the load has columns.
+func (m *Merge) sameBy(t *Table, meta txlog.Metadata) []string {
+	names := m.contentColumns(meta.Schema, t.Staged.Columns)
+	// Ids can be random. They matter only where children point at them.
+	if len(m.Tables) == 1 {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == normalize.ColumnID })
+	}
+	return names
+}
+
+func (m *Merge) eachArriving(ctx context.Context, t *Table, meta txlog.Metadata, names []string, visit func(xxh3.Uint128) error) error {
+	return t.Decision.Arrivals(ctx, func(a Arrival) error {
+		b, err := tablewrite.Fit(a.RecordBatch, meta.Schema, m.Record.Variants)
+		if err != nil {
+			return err
+		}
+		return eachDigest(b, names, visit)
+	})
+}
+
 var errDiffers = errors.New("the rows differ")
 
 func eachDigest(b arrow.RecordBatch, names []string, visit func(xxh3.Uint128) error) error {
@@ -109,9 +118,11 @@ type digestSum struct {
 	hi, lo uint64
 }
 
-func (s *digestSum) add(d xxh3.Uint128) {
+func (s *digestSum) add(d xxh3.Uint128) { s.join(digestSum{1, d.Hi, d.Lo}) }
+
+func (s *digestSum) join(other digestSum) {
 	var carry uint64
-	s.lo, carry = bits.Add64(s.lo, d.Lo, 0)
-	s.hi += d.Hi + carry
-	s.rows++
+	s.lo, carry = bits.Add64(s.lo, other.lo, 0)
+	s.hi += other.hi + carry
+	s.rows += other.rows
 }

@@ -38,6 +38,29 @@ const KeyParameter = "primaryKey"
 
 // Write writes the files that carry out t's Decision, and fills in its commit.
 func (m *Merge) Write(ctx context.Context, t *Table) error {
+	m.describe(t)
+	if t.Staged.Rows == 0 && !t.losesRows() && t.Snap != nil && !t.Fresh && m.declaredColumns(t) == nil {
+		return nil
+	}
+	w, err := m.newWriter(ctx, t, t.losesRows())
+	if err != nil {
+		return err
+	}
+	defer w.abort()
+	if t.losesRows() && property.Bool(w.meta.Configuration, property.AppendOnly) {
+		return family.ErrAppendOnly
+	}
+	kept, err := w.readKept(ctx)
+	if err != nil {
+		return err
+	}
+	// Only a primary key ties an updated row to the one that it replaces.
+	t.Tx.RowIDsPreserved = kept != nil || m.scd2() || !t.losesRows()
+	return w.run(ctx, kept)
+}
+
+// describe starts t's commit.
+func (m *Merge) describe(t *Table) {
 	spec := m.Record.Merge
 	t.Tx.Operation = "MERGE"
 	t.Tx.Parameters = map[string]string{"strategy": string(spec.Strategy), "keys": plan.JSONList(spec.Keys()), KeyParameter: plan.JSONList(spec.PrimaryKey)}
@@ -48,32 +71,37 @@ func (m *Merge) Write(ctx context.Context, t *Table) error {
 		t.Tx.Metrics[name] = 0
 	}
 	t.Tx.Metrics[plan.MetricSourceRows] = t.Staged.Rows
-	declared := m.declaredColumns(t)
-	if t.Staged.Rows == 0 && !t.losesRows() && t.Snap != nil && !t.Fresh && declared == nil {
-		return nil
-	}
+}
+
+// newWriter returns a writer that knows all columns of the table and the load. Its abort must follow.
+func (m *Merge) newWriter(ctx context.Context, t *Table, losesRows bool) (*writer, error) {
 	files, err := m.NewFileWriter(t.Table)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer files.Abort()
+	declared := m.declaredColumns(t)
 	if t.Declared = declared != nil; t.Declared {
 		if err := files.Shaper.Learn(declared); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if t.Marks != nil && t.Staged.Columns != nil {
 		if err := files.Shaper.Learn(t.Marks.Columns); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	w := &writer{Merge: m, t: t, files: files, meta: files.Shaper.Layout()}
 	// Without change files, readers of the feed take every added row for an insert.
-	if t.losesRows() && property.Bool(w.meta.Configuration, property.ChangeDataFeed) {
+	if losesRows && property.Bool(w.meta.Configuration, property.ChangeDataFeed) {
 		w.changes = tablewrite.NewChangeFiles(ctx, t.Store, w.meta, m.Buffers)
-		defer w.changes.Abort()
 	}
-	return w.run(ctx)
+	return w, nil
+}
+
+func (w *writer) abort() {
+	if w.files.Abort(); w.changes != nil {
+		w.changes.Abort()
+	}
 }
 
 // declaredColumns returns those that a table is to get although no row may bring them, or nil.
@@ -90,15 +118,8 @@ func (m *Merge) declaredColumns(t *Table) *arrow.Schema {
 	return arrow.NewSchema(added, nil)
 }
 
-func (w *writer) run(ctx context.Context) error {
+func (w *writer) run(ctx context.Context, kept *keptValues) (err error) {
 	t := w.t
-	if t.losesRows() && property.Bool(w.meta.Configuration, property.AppendOnly) {
-		return family.ErrAppendOnly
-	}
-	kept, err := w.readKept(ctx)
-	if err != nil {
-		return err
-	}
 	if err := w.removeRows(ctx); err != nil {
 		return err
 	}
@@ -114,8 +135,6 @@ func (w *writer) run(ctx context.Context) error {
 		}
 		t.Written = append(t.Written, t.Tx.Changes...)
 	}
-	// Only a primary key ties an updated row to the one that it replaces.
-	t.Tx.RowIDsPreserved = kept != nil || w.scd2() || !t.losesRows()
 	m := t.Tx.Metrics
 	m[plan.MetricOutputRows] = m[plan.MetricInserted] + m[plan.MetricUpdated] + m[plan.MetricCopied]
 	m[plan.MetricBytes] += plan.TotalSize(t.Written)

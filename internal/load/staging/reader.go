@@ -32,6 +32,8 @@ type Reader struct {
 	// staged is nil unless Follow has changed the columns. It reads them under stagedNames.
 	staged      *Reader
 	stagedNames map[string]string
+	// only is nil unless the reader is a Slice.
+	only *rowRange
 }
 
 // Held is what the load's own process still has in memory of a table's rows, and of its present keys.
@@ -97,6 +99,14 @@ func (s *Reader) Read(ctx context.Context, names []string) Batches {
 			return
 		}
 		wanted := scan.FileOptions{Columns: FieldNames(schema)}
+		if s.only != nil && s.Columns.HasField(RootRowColumn) {
+			s.readChildren(ctx, wanted.Columns, yield)
+			return
+		}
+		if s.only != nil {
+			s.readSlice(ctx, wanted.Columns, yield)
+			return
+		}
 		for i, file := range LogFiles(s.Files, 0) {
 			for b, err := range s.reader.ReadFile(ctx, file, wanted) {
 				if err != nil {

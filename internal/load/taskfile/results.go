@@ -2,11 +2,13 @@ package taskfile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"iter"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -17,6 +19,7 @@ import (
 	"github.com/silt/silt/internal/delta/stage"
 	"github.com/silt/silt/internal/delta/tablepath"
 	"github.com/silt/silt/internal/dlt/naming"
+	"github.com/silt/silt/internal/load/exchange"
 	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/txlog"
 )
@@ -25,9 +28,12 @@ import (
 type Results struct {
 	Plan Plan
 	All  []*Result
+	// Steps has the outcomes of a merge's later rounds, and Work is the oldest of their tasks, or nil.
+	Steps []journal.Step
+	Work  *Work
 }
 
-// Collect reads results in any order. Of several for one task it takes the last of the latest round.
+// Collect reads results in any order. Of several for one task it takes the last of the latest round or, in a merge, the newest.
 func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
 	var results Results
 	var plan []byte
@@ -46,10 +52,16 @@ func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 		if plan == nil {
-			plan, results = own, Results{r.Plan, make([]*Result, r.Plan.Tasks)}
+			plan, results = own, Results{Plan: r.Plan, All: make([]*Result, r.Plan.Tasks)}
 		} else if !bytes.Equal(own, plan) {
 			return nil, fault.Dataf("line %d: the result is from another plan (%s) than those before it (%s); commit one plan at a time",
 				number, r.Plan.ID, results.Plan.ID)
+		}
+		if r.Work != nil {
+			if results.Steps = append(results.Steps, r.Steps...); results.Work == nil || r.Work.Began.Before(results.Work.Began) {
+				results.Work = r.Work
+			}
+			continue
 		}
 		r.Plan = results.Plan
 		for i := range r.Staged.Tables {
@@ -59,7 +71,7 @@ func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
 			}
 			share.Schema = schemas[share.Schema]
 		}
-		if kept := results.All[r.Number-1]; kept == nil || kept.Round <= r.Round {
+		if kept := results.All[r.Number-1]; kept == nil || cmp.Or(r.Round-kept.Round, r.Staged.Finished.Compare(kept.Staged.Finished)) >= 0 {
 			results.All[r.Number-1] = r
 		}
 	}
@@ -117,11 +129,19 @@ func nameTasks(numbers []int) string {
 
 // check keeps a result from naming any table but the plan's, and any file but a staged one inside its table.
 func (r *Result) check() error {
-	if r.Staged == nil {
+	if r.Work == nil && r.Staged == nil || r.Work != nil && r.Steps == nil {
 		return fault.Dataf("the line is a task, not a result; give it to silt stage")
 	}
 	damaged := func(format string, args ...any) error {
 		return fault.Dataf("the result of task %d is damaged: %s; stage the task again", r.Number, fmt.Sprintf(format, args...))
+	}
+	if r.Work != nil {
+		for _, step := range r.Steps {
+			if path := strayPath(step); path != "" {
+				return damaged("%q is not a file that it can have written", path)
+			}
+		}
+		return nil
 	}
 	if tables := r.Staged.Tables; len(tables) == 0 || tables[0].Name != r.Plan.Table || tables[0].Parent != "" {
 		return damaged("it is not for the table %s", r.Plan.Table)
@@ -147,6 +167,30 @@ func (r *Result) check() error {
 		}
 	}
 	return nil
+}
+
+var vectorName = regexp.MustCompile(`^deletion_vector_[0-9a-f-]{36}\.bin$`)
+
+// strayPath returns a file that a step names and no step writes, or "".
+func strayPath(step journal.Step) string {
+	for _, name := range []string{step.Exchange, step.Order} {
+		if name != "" && !exchange.IsName(name) {
+			return name
+		}
+	}
+	written := map[string]bool{}
+	for _, f := range step.Written {
+		if written[f.Path] = true; !isStagedPath(strings.TrimPrefix(f.Path, "_change_data/"), true) && !vectorName.MatchString(f.Path) {
+			return f.Path
+		}
+	}
+	for _, f := range slices.Concat(step.Adds, step.Changes) {
+		// A file that gets a deletion vector is compared with the table's.
+		if !written[f.Path] && f.DeletionVector == nil {
+			return cmp.Or(f.Path, "/")
+		}
+	}
+	return ""
 }
 
 func isStagedPath(path string, final bool) bool {

@@ -13,12 +13,16 @@ import (
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/internal/load/merging"
 	"github.com/silt/silt/internal/load/rejects"
 	"github.com/silt/silt/merge"
 )
 
 // Format is the version of the tasks and results that this code writes.
 const Format = 1
+
+// WorkFormat is that of a task with Work or a Compaction, and of its result. A silt that knows only Format would stage nothing for it.
+const WorkFormat = 2
 
 // MaxTasks bounds the size of a plan.
 const MaxTasks = 1_000_000
@@ -86,12 +90,24 @@ type Task struct {
 	Ties  cursor.Tally `json:"ties,omitempty"`
 	// Warnings are the plan's, in its first task.
 	Warnings []string `json:"warnings,omitempty"`
+	// Work is set for a task of a merge's later rounds. Its Number counts within its round.
+	Work *Work `json:"work,omitempty"`
+}
+
+// Work is a share of the matching and writing of a merge.
+type Work struct {
+	merging.Task
+	// Shares and Began are those of the commit that printed the first such tasks. Began is the time of scd2.
+	Shares int       `json:"shares"`
+	Began  time.Time `json:"began"`
 }
 
 // Result is one line of silt stage. It repeats its task, so that a commit can send that back.
 type Result struct {
 	Task
-	Staged *Staged `json:"staged"`
+	Staged *Staged `json:"staged,omitempty"`
+	// Steps takes the place of Staged for a task with Work.
+	Steps []journal.Step `json:"steps,omitempty"`
 }
 
 // Staged is what one task has written and found.
@@ -112,6 +128,8 @@ type Staged struct {
 	// Variants is journal.Record.Variants.
 	Variants bool   `json:"variants,omitempty"`
 	Report   Report `json:"report,omitzero"`
+	// Finished is set for a merge, whose rounds must all take the same of a task's several results.
+	Finished time.Time `json:"finished,omitzero"`
 }
 
 // Report is the part of a load's summary that comes from reading.
@@ -180,22 +198,40 @@ func ParseTask(line string) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Staged != nil {
+	if r.Staged != nil || r.Steps != nil {
 		return nil, fault.Dataf("the line is a result, not a task; give it to silt commit")
 	}
 	return &r.Task, nil
+}
+
+// ReadsSource reports a task that needs the plan's resource.
+func (t *Task) ReadsSource() bool { return t.Work == nil }
+
+// inRound is the most tasks that the task's round can have.
+func (t *Task) inRound() int {
+	if t.Work != nil && t.Work.Shares <= MaxTasks && t.Plan.Disposition == journal.Merge {
+		return t.Work.Shares
+	}
+	if t.Work != nil {
+		return 0
+	}
+	return t.Plan.Tasks
 }
 
 func parse(line, what, from string) (*Result, error) {
 	r := new(Result)
 	// A field of another type leaves the others decoded, so a newer format is still told from damage.
 	err := json.Unmarshal([]byte(line), r)
+	newest := WorkFormat
+	if r.ReadsSource() {
+		newest = Format
+	}
 	switch p := r.Plan; {
-	case r.Format > Format:
-		return nil, fault.Unsupportedf("the %s has format %d, and this silt reads up to %d; use one version of silt for all steps", what, r.Format, Format)
+	case r.Format > newest:
+		return nil, fault.Unsupportedf("the %s has format %d, and this silt reads up to %d; use one version of silt for all steps", what, r.Format, newest)
 	case err != nil:
 		return nil, fault.Dataf("the %s is cut short or damaged: %v; use a whole line of %s", what, err, from)
-	case r.Format < 1 || p.ID == "" || p.Key == "" || p.LoadID == "" || p.Table == "" || p.Tasks > MaxTasks || r.Number < 1 || r.Number > p.Tasks ||
+	case r.Format < 1 || p.ID == "" || p.Key == "" || p.LoadID == "" || p.Table == "" || p.Tasks > MaxTasks || r.Number < 1 || r.Number > r.inRound() ||
 		p.Disposition != journal.Append && p.Disposition != journal.Replace && (p.Disposition != journal.Merge || p.Merge.Validate() != nil):
 		return nil, fault.Dataf("the line is no %s; use a whole line of %s", what, from)
 	}

@@ -10,15 +10,17 @@ import (
 
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/units"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/hints"
 	"github.com/silt/silt/internal/load/journal"
+	"github.com/silt/silt/internal/load/merging"
 	"github.com/silt/silt/internal/load/taskfile"
 )
 
-// RestageError names the tasks that disagree, and must be staged again.
+// RestageError names the tasks that must be staged before a commit: those that disagree, or the next round of a merge.
 type RestageError struct {
 	Tasks  []*taskfile.Task
 	Reason string
@@ -27,7 +29,8 @@ type RestageError struct {
 func (e *RestageError) Error() string { return e.Reason }
 
 // CommitResults makes a planned load happen. The plan takes the place of c.Hints.
-func CommitResults(ctx context.Context, c Config, all *taskfile.Results) (Result, error) {
+// With tasks above 1, the work of a merge comes back as at most that many tasks.
+func CommitResults(ctx context.Context, c Config, all *taskfile.Results, tasks int) (Result, error) {
 	plan := all.Plan
 	c.Hints = func(*arrow.Schema) (hints.Hints, error) {
 		return hints.Hints{
@@ -57,10 +60,10 @@ func CommitResults(ctx context.Context, c Config, all *taskfile.Results) (Result
 	if err != nil {
 		return Result{ID: l.ID}, err
 	}
-	return l.commitResults(ctx, all)
+	return l.commitResults(ctx, all, tasks)
 }
 
-func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result, error) {
+func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks int) (Result, error) {
 	result := Result{ID: l.ID}
 	again, reason, err := all.Disputes(func(table string) (*arrow.Schema, error) { return l.tables.Existing(ctx, table) })
 	if again != nil {
@@ -89,7 +92,20 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result
 	if err := l.checkRejects(&result); err != nil {
 		return result, err
 	}
-	result.Result, err = l.tables.CommitStaged(ctx, tables, load.CommitOptions{Change: change, Variants: variants})
+	options, work := load.CommitOptions{Change: change, Variants: variants}, taskfile.Work{Shares: tasks, Began: clock.Now(ctx).UTC()}
+	if all.Work != nil {
+		work = *all.Work
+	}
+	if work.Shares > 1 && all.Plan.Disposition == journal.Merge {
+		options.Spread = &journal.Spread{Shares: work.Shares, Steps: all.Steps, Began: work.Began}
+		if tasks > 1 {
+			options.Spread.Tasks = tasks
+		}
+	}
+	result.Result, err = l.tables.CommitStaged(ctx, tables, options)
+	if pending, ok := errors.AsType[*merging.PendingError](err); ok {
+		return result, nextRound(all.Plan, work, pending)
+	}
 	if gone, ok := errors.AsType[*load.GoneError](err); ok && !errors.Is(err, fault.ErrCommitUnknown) {
 		return result, fmt.Errorf("%w; nothing was changed, so stage task %d again and commit all results", err, all.TaskOf(gone.Name))
 	}
@@ -103,6 +119,16 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results) (Result
 	}
 	l.maintain(ctx, &result)
 	return result, nil
+}
+
+func nextRound(plan taskfile.Plan, work taskfile.Work, pending *merging.PendingError) error {
+	next := &RestageError{Reason: fmt.Sprintf("the merge needs a round of %s to %s; nothing was changed yet, so stage what is given back, and commit all results so far",
+		units.Count(int64(len(pending.Tasks)), "task"), pending.Doing)}
+	for i, task := range pending.Tasks {
+		work.Task = task
+		next.Tasks = append(next.Tasks, &taskfile.Task{Format: taskfile.WorkFormat, Number: i + 1, Plan: plan, Work: new(work)})
+	}
+	return next
 }
 
 // checkUnmoved makes sure that the load still starts where it was planned to.

@@ -2,10 +2,16 @@ package writer
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 
+	"github.com/silt/silt/internal/base/clock"
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/cursor"
+	"github.com/silt/silt/internal/load/family"
+	"github.com/silt/silt/internal/load/journal"
 	"github.com/silt/silt/internal/load/taskfile"
 )
 
@@ -30,7 +36,26 @@ func (w *Writer) Stage(ctx context.Context, t *taskfile.Task, read func(*Load, *
 		}
 	}
 	staged.Tables, staged.Report.EmptyPartitionValues, err = tables.Finish(ctx)
+	if t.Plan.Disposition == journal.Merge {
+		staged.Finished = clock.Now(ctx).UTC()
+	}
 	return staged, err
+}
+
+// Work carries out a task of a merge's later rounds.
+func Work(ctx context.Context, c Config, work *taskfile.Work) ([]journal.Step, error) {
+	var leave func()
+	c.Target.Memory, leave = c.Pool.Join()
+	defer leave()
+	f, err := family.Open(ctx, c.Target)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := work.Run(ctx, f)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.Conflictf("%v; the merge has been committed, or a vacuum has run since the task was made, so commit the results again", err)
+	}
+	return steps, err
 }
 
 func (l *Load) stagePart(ctx context.Context, t *taskfile.Task, staged *taskfile.Staged, read func(*Load, *normalize.Normalizer) error) error {
