@@ -110,13 +110,13 @@ def serve(command: list[str | Path], folder: Path, prepare: Callable[[], object]
         process.wait()
 
 
-def aws_client(service: str, endpoint: str):
+def aws_client(service: str, endpoint: str, region: str = REGION):
     return boto3.client(
         service,
         endpoint_url=endpoint,
         aws_access_key_id=KEY_ID,
         aws_secret_access_key=SECRET_KEY,
-        region_name=REGION,
+        region_name=region,
         config=Config(retries={"total_max_attempts": 1}),
     )
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"time"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/load/journal"
@@ -58,10 +59,16 @@ func writeMarker(ctx context.Context, s storage.Store, name, digest string) erro
 	return storage.Put(ctx, s, name, data)
 }
 
-// missed lists the tables of a dataset that some run has failed to register.
+// missed lists the tables of a dataset that some run has failed to register. It gives them to one caller in a minute:
+// during an outage, each resource of a run would otherwise try the tables of all before it.
 func (r *Registrar) missed(ctx context.Context, dataset storage.Store) (names []string, err error) {
+	if last, listed := r.listed.Load(dataset.URL()); listed && time.Since(last.(time.Time)) < time.Minute {
+		return nil, nil
+	}
+	r.listed.Store(dataset.URL(), time.Now())
 	for o, err := range dataset.List(ctx, r.missedFolder(), "") {
 		if err != nil {
+			r.listed.Delete(dataset.URL())
 			return nil, err
 		}
 		if name, ok := strings.CutSuffix(strings.TrimPrefix(o.Name, r.missedFolder()), ".json"); ok && fs.ValidPath(name) && !strings.Contains(name, "/") {

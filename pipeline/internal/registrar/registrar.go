@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"sync"
 	"time"
 
 	"github.com/silt/silt/catalog"
@@ -26,6 +27,8 @@ type Registrar struct {
 	store    storage.Config
 	// id keeps apart the markers of different catalogs and databases.
 	id string
+	// listed has the time at which each dataset's missed tables were last listed, by its URL.
+	listed sync.Map
 
 	// turn admits one call to the catalog at a time, and guards the rest.
 	turn chan struct{}
