@@ -10,7 +10,7 @@ from pathlib import Path
 import pyspark
 import pytest
 from conftest import ROOT
-from servers import HOST, free_ports, serve
+from servers import HOST, free_ports, moto, serve  # noqa: F401
 from spark_session import jars
 
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -127,3 +127,11 @@ def test_entries_that_spark_has_made(silt, metastore, sql):
     assert outcomes(silt, code=1) == {"shared.mine": "updated", "shared.theirs": None}
     assert "shared.theirs points to" in silt.load("theirs", [{"id": "more"}]).stdout
     assert sql("SELECT id FROM shared.mine UNION ALL SELECT id FROM shared.theirs") == [["mine"], ["mine"]]
+
+
+def test_a_bucket_that_the_metastore_cannot_open(silt, metastore, moto):
+    configure(silt, metastore, "remote")
+    silt.env |= moto.fresh().env
+    for row in ({"id": 1}, {"id": 2, "more": "x"}):
+        assert "catalog" not in silt.load("t", [row]).stdout
+        assert outcomes(silt) == {"remote.t": "unchanged"}

@@ -78,7 +78,7 @@ def test_columns_change_in_place_where_the_server_can(silt, unity):
     load_typed(silt)
     before = orders(unity).table_id
     assert "catalog" not in load_typed(silt, paid=[True]).stdout
-    ((columns, partitions),) = [request.updates for request in unity.updates]
+    ((columns, partitions),) = unity.updates
     fields = {field.name: field.type for field in columns.columns.fields}
     assert (fields["paid"].type, fields["m"].value_type.element_type.type) == ("boolean", "long")
     assert partitions.partition_columns == ["region"] and orders(unity).table_id == before
@@ -95,10 +95,10 @@ def test_a_wrong_token_is_a_warning_that_does_not_hold_it(silt, unity):
 
 def test_a_replica_catches_up_without_changes_and_keeps_in_step(silt, unity, postgres):
     postgres("CREATE TABLE orders (id int PRIMARY KEY); CREATE TABLE empty (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
-    settings = (silt.folder / "config.toml").read_text() + "\n"
-    declare(silt, postgres)
-    silt("run")
-    declare(silt, postgres, settings)
+    declare(silt, postgres, (silt.folder / "config.toml").read_text() + "\n")
+    # Another database has other markers, so the next run has only the tables to go by.
+    silt("run", env={"DESTINATION__DELTA__CATALOG__DATABASE": "before"})
+    unity.tables.clear()
     silt("run")
     assert sorted(unity.tables) == ["main.silt_dataset.empty", ORDERS]
     with following(silt):

@@ -1,4 +1,4 @@
-"""A Unity Catalog in memory. It parses each request with the models of Unity's own client, and refuses what the open server does."""
+"""A Unity Catalog in memory. The models of Unity's own client parse each request, and it refuses what the open server does."""
 
 import json
 import re
@@ -10,7 +10,10 @@ from urllib.parse import unquote, urlsplit
 from servers import HOST
 from unitycatalog.client import CreateSchema, CreateTable, UpdatePermissions
 from unitycatalog.delta.internal.serde import delta_data_type_module  # noqa: F401  It teaches the models types such as "long".
-from unitycatalog.delta.models.delta_update_table_request import DeltaUpdateTableRequest
+from unitycatalog.delta.models.delta_assert_table_uuid import DeltaAssertTableUUID
+from unitycatalog.delta.models.delta_data_type import DeltaDataType
+from unitycatalog.delta.models.delta_set_partition_columns_update import DeltaSetPartitionColumnsUpdate
+from unitycatalog.delta.models.delta_set_schema_update import DeltaSetSchemaUpdate
 
 API = "/api/2.1/unity-catalog"
 TOKEN = "dapi-interop-token"
@@ -70,12 +73,19 @@ class Unity(ThreadingHTTPServer):
                     grants[change.principal] = [privilege.value for privilege in change.add]
                 return {"privilege_assignments": [{"principal": who, "privileges": what} for who, what in grants.items()]}
             case "POST", ["delta", "v1", "catalogs", catalog, "schemas", schema, "tables", name] if self.has_delta_api:
-                request = DeltaUpdateTableRequest.from_dict(body)
-                if request.requirements[0].uuid != found(self.tables, f"{catalog}.{schema}.{name}")["table_id"]:
-                    raise Refusal(409, "ABORTED")
-                self.updates.append(request)
-                return {}
+                return self.update_table(found(self.tables, f"{catalog}.{schema}.{name}"), body)
         raise Refusal(404, "NOT_FOUND")
+
+    def update_table(self, table: Json, body: Json) -> Json:
+        # The client's from_dict for the whole request drops the members of its parts, so they are parsed one by one.
+        (requirement,) = [each for each in body["requirements"] if each["type"] == "assert-table-uuid"]
+        if DeltaAssertTableUUID.model_validate(requirement).uuid != table["table_id"]:
+            raise Refusal(409, "ABORTED")
+        updates = {update["action"]: update for update in body["updates"]}
+        columns = updates["set-columns"] | {"columns": DeltaDataType.from_dict(updates["set-columns"]["columns"])}
+        partitions = DeltaSetPartitionColumnsUpdate.model_validate(updates["set-partition-columns"])
+        self.updates.append((DeltaSetSchemaUpdate.model_validate(columns), partitions))
+        return {}
 
     def create_table(self, table: Json) -> Json:
         found(self.schemas, "{catalog_name}.{schema_name}".format_map(table))

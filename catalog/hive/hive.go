@@ -37,6 +37,7 @@ const (
 	getDatabaseNoSuchObject  = 1
 	getTableNoSuchObject     = 2
 	createAlreadyExists      = 1
+	createMetaException      = 3
 	alterTableInvalidRequest = 1
 )
 
@@ -113,7 +114,7 @@ func (s *session) create(ctx context.Context, t catalog.Table) error {
 			return err
 		}
 	}
-	return s.createObject(ctx, "create_table", fields{
+	table := fields{
 		tableName: text(t.Name), tableDatabase: text(t.Database), tableOwner: text("silt"), tableType: text(entry.External),
 		tablePartitionKeys: listOf(thrift.STRUCT, nil), tableParameters: mapOf(entry.Parameters(nil)),
 		tableStorage: structOf(fields{
@@ -124,7 +125,15 @@ func (s *session) create(ctx context.Context, t catalog.Table) error {
 				serDeLibrary: text(entry.SerDe), serDeParameters: mapOf(map[string]string{"serialization.format": "1", "path": t.Location}),
 			}),
 		}),
-	})
+	}
+	err = s.createObject(ctx, "create_table", table)
+	// The metastore opens the location, for which it may lack the file system or the keys. Engines go by the SerDe's path,
+	// so the entry can do with a folder of the warehouse, as those of Spark do.
+	if threw(err, createMetaException) {
+		delete(table[tableStorage].fields, storageLocation)
+		return s.createObject(ctx, "create_table", table)
+	}
+	return err
 }
 
 func (s *session) createObject(ctx context.Context, method string, object fields) error {
