@@ -55,6 +55,13 @@ func (p *Pipeline) CommitInRounds(ctx context.Context, results iter.Seq[Result],
 	if err != nil {
 		return nil, err
 	}
+	if all.Plan.Compaction != nil {
+		summary, err := p.commitCompaction(ctx, all)
+		if summary.Seconds = time.Since(started).Seconds(); err != nil {
+			summary.Error = err.Error()
+		}
+		return &LoadInfo{Pipeline: p.project.Pipeline, Dataset: p.project.Dataset, Loads: []Load{summary}}, err
+	}
 	if _, err := p.registrar(); err != nil {
 		return nil, err
 	}

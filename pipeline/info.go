@@ -26,6 +26,8 @@ type Load struct {
 	Tables []TableInfo `json:"tables"`
 	// Repeated is set when a load with the same key had happened already.
 	Repeated bool `json:"repeated,omitempty"`
+	// Compaction is set for the commit of a planned compaction, which changes files and no row.
+	Compaction bool `json:"compaction,omitempty"`
 	// DiscardedRows and DiscardedValues count what the schema contract dropped.
 	DiscardedRows   int64 `json:"discarded_rows"`
 	DiscardedValues int64 `json:"discarded_values"`
@@ -91,6 +93,8 @@ func (l Load) lines() []string {
 			line = t.Name + ": already loaded with this key"
 		case !t.Committed:
 			line = t.Name + ": nothing to change"
+		case l.Compaction:
+			line = fmt.Sprintf("%s: rewrote %s as %s (%s)", t.Name, units.Count(t.FilesRemoved, "file"), units.Count(t.FilesAdded, "file"), units.Bytes(t.BytesWritten))
 		}
 		if t.Version >= 0 {
 			line += fmt.Sprintf("; version %d", t.Version)

@@ -29,6 +29,23 @@ type Task string
 // It returns at least one task and at most the given number. The resource's reader must be a source.Splitter,
 // as those of the source packages are.
 func (p *Pipeline) Plan(ctx context.Context, source Source, tasks int, overrides ...Hint) ([]Task, error) {
+	return p.plan(ctx, source, tasks, nil, overrides)
+}
+
+// PlanAndHold is [Pipeline.Plan] for tasks that read one snapshot of their source, which lasts until stage returns.
+// Only a PostgreSQL table needs that. The error is that of stage, or else of the plan.
+func (p *Pipeline) PlanAndHold(ctx context.Context, source Source, tasks int, stage func([]Task) error, overrides ...Hint) error {
+	release := func() {}
+	defer func() { release() }()
+	planned, err := p.plan(ctx, source, tasks, func(end func()) { release = end }, overrides)
+	if err != nil {
+		return err
+	}
+	return stage(planned)
+}
+
+// plan takes a nil hold if nothing outlasts it.
+func (p *Pipeline) plan(ctx context.Context, source Source, tasks int, hold func(release func()), overrides []Hint) ([]Task, error) {
 	if source == nil || len(source.resources()) != 1 {
 		return nil, fault.Configf("a plan is for one resource, and so for one table of the source")
 	}
@@ -39,7 +56,7 @@ func (p *Pipeline) Plan(ctx context.Context, source Source, tasks int, overrides
 	if err != nil {
 		return nil, err
 	}
-	planned, err := r.plan(ctx, tasks)
+	planned, err := r.plan(ctx, tasks, hold)
 	if err != nil {
 		return nil, err
 	}
@@ -103,14 +120,14 @@ func (p *Pipeline) newSplitRun(ctx context.Context, resource *Resource, override
 	return r, nil
 }
 
-func (r *splitRun) plan(ctx context.Context, tasks int) ([]*taskfile.Task, error) {
+func (r *splitRun) plan(ctx context.Context, tasks int, hold func(release func())) ([]*taskfile.Task, error) {
 	l, err := r.own.Writer.Begin(ctx, writer.Options{})
 	if err != nil {
 		return nil, err
 	}
 	defer l.Abort(ctx)
 	parts, request := []json.RawMessage{nil}, r.request(r.own, l, true)
-	if !l.Repeated {
+	if request.Hold = hold; !l.Repeated {
 		request.Sample = func(ctx context.Context, n *normalize.Normalizer) error {
 			return r.readParts(ctx, request, n, parts...)
 		}

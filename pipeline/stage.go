@@ -50,12 +50,14 @@ func (p *Pipeline) Stage(ctx context.Context, source Source, task Task, override
 }
 
 func (p *Pipeline) work(ctx context.Context, t *taskfile.Task) (Result, error) {
-	c, err := p.configOf(ctx, t.Plan)
-	if err != nil {
-		return "", err
-	}
 	result := taskfile.Result{Task: *t}
-	if result.Steps, err = writer.Work(ctx, c, t.Work); err != nil {
+	c, err := p.configOf(ctx, t.Plan)
+	if err == nil && t.Work != nil {
+		result.Steps, err = writer.Work(ctx, c, t.Work)
+	} else if err == nil {
+		result.Rewritten, err = p.rewrite(ctx, t)
+	}
+	if err != nil {
 		return "", fmt.Errorf("task %d: %w", t.Number, err)
 	}
 	line, err := taskfile.Line(&result)

@@ -57,10 +57,7 @@ func (s *Sample) Add(b arrow.RecordBatch) {
 // ZOrder sorts by the interleaved bits of each value's rank in the sample. Ranks give
 // every column the same say, however skewed its values are and whatever prefix they share.
 func (s *Sample) ZOrder() Key {
-	scales := make([]scale, len(s.values))
-	for i, values := range s.values {
-		scales[i] = newScale(values)
-	}
+	scales := s.scales()
 	return func(b arrow.RecordBatch) func([]byte, int) []byte {
 		cols, ranks := arraysAt(b, s.paths), make([]uint16, len(scales))
 		var key []byte
@@ -72,6 +69,37 @@ func (s *Sample) ZOrder() Key {
 			return interleave(dst, ranks)
 		}
 	}
+}
+
+// Slice cuts the z-order into that many parts with about as many rows each, and returns what picks the rows of one, counted from 0.
+func (s *Sample) Slice(part, parts int) func(arrow.RecordBatch) arrow.RecordBatch {
+	places := make([][]byte, len(s.values[0]))
+	scales, ranks := s.scales(), make([]uint16, len(s.values))
+	for row := range places {
+		for i, values := range s.values {
+			ranks[i] = scales[i].rank(values[row])
+		}
+		places[row] = interleave(nil, ranks)
+	}
+	slices.SortFunc(places, bytes.Compare)
+	key := s.ZOrder()
+	return func(b arrow.RecordBatch) arrow.RecordBatch {
+		var place []byte
+		appendKey := key(b)
+		return columns.Select(b, slices.DeleteFunc(columns.Sequence(int(b.NumRows())), func(row int32) bool {
+			place = appendKey(place[:0], int(row))
+			below, _ := slices.BinarySearchFunc(places, place, bytes.Compare)
+			return below*parts/(len(places)+1) != part
+		}))
+	}
+}
+
+func (s *Sample) scales() []scale {
+	scales := make([]scale, len(s.values))
+	for i, values := range s.values {
+		scales[i] = newScale(slices.Clone(values))
+	}
+	return scales
 }
 
 // scale has rising values. Each one's rank also serves the values between it and the one before.

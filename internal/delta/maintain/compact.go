@@ -52,6 +52,9 @@ type task struct {
 	partition       string
 	inputs, outputs []txlog.File
 	done            bool
+	// slice and slices are those of a Share. cube is empty unless other tasks have the same.
+	slice, slices int
+	cube          string
 }
 
 type compaction struct {
@@ -122,18 +125,21 @@ func (c *compaction) attempt(ctx context.Context) error {
 	return nil
 }
 
-// plan adds tasks for the partitions that have none.
-func (c *compaction) plan(ctx context.Context) error {
+func (c *compaction) choosePolicy() error {
 	if err := c.snap.CheckWrite(); err != nil {
 		return err
 	}
-	meta := c.snap.Metadata()
 	order, err := chooseClustering(c.snap, c.opts.ZOrder)
-	if err != nil {
+	c.policy = policy{order, cmp.Or(c.opts.TargetSize, tablewrite.TargetFileSize(c.snap.Metadata())), c.opts.tiered, len(c.opts.ZOrder) > 0}
+	return err
+}
+
+// plan adds tasks for the partitions that have none.
+func (c *compaction) plan(ctx context.Context) error {
+	if err := c.choosePolicy(); err != nil {
 		return err
 	}
-	c.policy = policy{order, cmp.Or(c.opts.TargetSize, tablewrite.TargetFileSize(meta)), c.opts.tiered, len(c.opts.ZOrder) > 0}
-	partitions, err := newPartitioner(c.reader(meta, c.Memory.Bytes()), c.opts.Where)
+	partitions, err := newPartitioner(c.reader(c.snap.Metadata(), c.Memory.Bytes()), c.opts.Where)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package maintain
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"runtime"
@@ -69,6 +70,10 @@ func (r rewriter) run(ctx context.Context) error {
 	writing, copyRows := budget.TaskWriting, r.copyInOrder
 	if len(r.policy.paths) > 0 {
 		writing, copyRows = budget.TaskSortedWriting, r.copySorted
+	} else if r.task.slice > 0 {
+		// The table has lost its clustering since the plan was made, so the first slice takes all rows.
+		r.task.done = true
+		return nil
 	}
 	out := &output{rewriter: r, buffers: stage.NewBuffers(r.memory.For(writing)), spelling: tablewrite.SpellingOf(r.meta, r.task.inputs[0])}
 	defer out.abort()
@@ -79,7 +84,7 @@ func (r rewriter) run(ctx context.Context) error {
 		return err
 	}
 	if len(r.policy.paths) > 0 {
-		tags := map[string]string{layoutTag: r.policy.layout(), cubeTag: uuid.NewString()}
+		tags := map[string]string{layoutTag: r.policy.layout(), cubeTag: cmp.Or(r.task.cube, uuid.NewString())}
 		for i := range r.task.outputs {
 			r.task.outputs[i].Tags, r.task.outputs[i].ClusteringProvider = tags, r.policy.provider
 		}
@@ -164,8 +169,24 @@ func (r rewriter) copySorted(ctx context.Context, out *output) error {
 			sorted.Close()
 		}
 	}()
+	own := func(b arrow.RecordBatch) arrow.RecordBatch { return b }
+	if r.task.slices > 1 {
+		if err := r.sampleFiles(ctx, sample); err != nil {
+			return err
+		}
+		key := sorter.ByColumns(r.policy.paths)
+		if own = sample.Slice(r.task.slice, r.task.slices); r.policy.interleaves() {
+			key = sample.ZOrder()
+		}
+		if err := start(key); err != nil {
+			return err
+		}
+	}
 	// Ranks need a look at all rows before any is placed. Rows that fit in memory are read only once.
 	err := r.read(ctx, r.allColumns(), reading, func(b arrow.RecordBatch) error {
+		if b = own(b); b.NumRows() == 0 {
+			return nil
+		}
 		rows += b.NumRows()
 		if sorted != nil {
 			return sorted.Add(b)

@@ -60,6 +60,8 @@ type Request struct {
 	Memory budget.Allowance
 	// Expect adds to the number of bytes that the source will read, and Progress to those that it has.
 	Expect, Progress func(bytes int64)
+	// Hold is nil unless a plan stays while its tasks run. It takes what ends a snapshot that they share.
+	Hold func(release func())
 	// Sample is how a plan reads the source from its start, to choose the types. Split sets it to nil if they are exact.
 	Sample func(ctx context.Context, n *normalize.Normalizer) error
 }

@@ -63,7 +63,9 @@ func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
 			}
 			continue
 		}
-		r.Plan = results.Plan
+		if r.Plan = results.Plan; r.Staged == nil {
+			r.Staged = new(Staged)
+		}
 		for i := range r.Staged.Tables {
 			share := &r.Staged.Tables[i]
 			if _, known := schemas[share.Schema]; !known {
@@ -127,10 +129,15 @@ func nameTasks(numbers []int) string {
 	return "tasks " + strings.Join(parts, ", ")
 }
 
+var errIsTask = fault.Dataf("the line is a task, not a result; give it to silt stage")
+
 // check keeps a result from naming any table but the plan's, and any file but a staged one inside its table.
 func (r *Result) check() error {
+	if r.Plan.Compaction != nil {
+		return r.checkRewritten()
+	}
 	if r.Work == nil && r.Staged == nil || r.Work != nil && r.Steps == nil {
-		return fault.Dataf("the line is a task, not a result; give it to silt stage")
+		return errIsTask
 	}
 	damaged := func(format string, args ...any) error {
 		return fault.Dataf("the result of task %d is damaged: %s; stage the task again", r.Number, fmt.Sprintf(format, args...))

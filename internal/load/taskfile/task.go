@@ -10,6 +10,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/delta/maintain"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
 	"github.com/silt/silt/internal/load/journal"
@@ -67,10 +68,18 @@ type Plan struct {
 	Order map[string][]string `json:"order,omitempty"`
 	// Types has the types that the first rows gave to new columns.
 	Types Types `json:"types,omitempty"`
+
+	// Compaction is set for a plan that is no load. It has none of the fields that describe one.
+	Compaction *Compaction `json:"compaction,omitempty"`
 }
 
 // Replaces reports that the load takes the place of all rows.
 func (p Plan) Replaces() bool { return p.Refresh || p.Disposition == journal.Replace }
+
+func (p Plan) isLoad() bool {
+	return p.Key != "" && p.LoadID != "" && p.Table != "" &&
+		(p.Disposition == journal.Append || p.Disposition == journal.Replace || p.Disposition == journal.Merge && p.Merge.Validate() == nil)
+}
 
 // Task is one line of silt plan.
 type Task struct {
@@ -92,6 +101,8 @@ type Task struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Work is set for a task of a merge's later rounds. Its Number counts within its round.
 	Work *Work `json:"work,omitempty"`
+	// Shares are the task's in a compaction.
+	Shares []maintain.Share `json:"shares,omitempty"`
 }
 
 // Work is a share of the matching and writing of a merge.
@@ -108,6 +119,8 @@ type Result struct {
 	Staged *Staged `json:"staged,omitempty"`
 	// Steps takes the place of Staged for a task with Work.
 	Steps []journal.Step `json:"steps,omitempty"`
+	// Rewritten does so in a compaction.
+	Rewritten *maintain.Rewritten `json:"rewritten,omitempty"`
 }
 
 // Staged is what one task has written and found.
@@ -198,14 +211,14 @@ func ParseTask(line string) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Staged != nil || r.Steps != nil {
+	if r.Staged != nil || r.Steps != nil || r.Rewritten != nil {
 		return nil, fault.Dataf("the line is a result, not a task; give it to silt commit")
 	}
 	return &r.Task, nil
 }
 
 // ReadsSource reports a task that needs the plan's resource.
-func (t *Task) ReadsSource() bool { return t.Work == nil }
+func (t *Task) ReadsSource() bool { return t.Work == nil && t.Plan.Compaction == nil }
 
 // inRound is the most tasks that the task's round can have.
 func (t *Task) inRound() int {
@@ -231,8 +244,8 @@ func parse(line, what, from string) (*Result, error) {
 		return nil, fault.Unsupportedf("the %s has format %d, and this silt reads up to %d; use one version of silt for all steps", what, r.Format, newest)
 	case err != nil:
 		return nil, fault.Dataf("the %s is cut short or damaged: %v; use a whole line of %s", what, err, from)
-	case r.Format < 1 || p.ID == "" || p.Key == "" || p.LoadID == "" || p.Table == "" || p.Tasks > MaxTasks || r.Number < 1 || r.Number > r.inRound() ||
-		p.Disposition != journal.Append && p.Disposition != journal.Replace && (p.Disposition != journal.Merge || p.Merge.Validate() != nil):
+	case r.Format < 1 || p.ID == "" || p.Tasks < 1 || p.Tasks > MaxTasks || r.Number < 1 || r.Number > r.inRound() ||
+		p.Compaction == nil && !p.isLoad() || p.Compaction != nil && !r.isCompaction():
 		return nil, fault.Dataf("the line is no %s; use a whole line of %s", what, from)
 	}
 	return r, nil

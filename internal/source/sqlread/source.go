@@ -130,10 +130,15 @@ func (s Source) readRange(ctx context.Context, run *extract.Request, keys keyRan
 	return nil
 }
 
-// describeChosen starts a snapshot, and returns the columns to read from it.
-func describeChosen(ctx context.Context, run *extract.Request, db database, t Table) ([]*column, error) {
+// describeChosen starts a snapshot, or takes the shared one if that has a name, and returns the columns to read from it.
+func describeChosen(ctx context.Context, run *extract.Request, db database, t Table, shared string) ([]*column, error) {
 	if err := db.begin(ctx); err != nil {
 		return nil, err
+	}
+	if pg, ok := db.(*postgres); ok && shared != "" {
+		if err := pg.adopt(ctx, shared); err != nil {
+			return nil, err
+		}
 	}
 	columns, err := db.describe(ctx, t)
 	if err != nil {
@@ -161,7 +166,7 @@ type tableRead struct {
 
 func (r *tableRead) read(ctx context.Context, limit int64, n *normalize.Normalizer) error {
 	run := r.run
-	columns, err := describeChosen(ctx, run, r.db, r.table)
+	columns, err := describeChosen(ctx, run, r.db, r.table, r.keys.Snapshot)
 	if err != nil {
 		return err
 	}

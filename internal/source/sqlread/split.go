@@ -27,6 +27,8 @@ type keyRange struct {
 	To   *string `json:"to,omitempty"`
 	// Ceiling is the highest cursor value that the table had when the plan was made.
 	Ceiling *string `json:"cursor_up_to,omitempty"`
+	// Snapshot names the one that PostgreSQL keeps for all tasks, if any.
+	Snapshot string `json:"snapshot,omitempty"`
 }
 
 func (s Source) ReadPart(ctx context.Context, part json.RawMessage, out source.Sink) error {
@@ -62,8 +64,16 @@ func (s Source) Split(ctx context.Context, settings source.Settings, tasks int) 
 	if err != nil {
 		return nil, err
 	}
-	defer db.close()
-	ranges, err := (&splitter{run: run, db: db, table: t}).ranges(ctx, int64(tasks))
+	cutter := &splitter{run: run, db: db, table: t}
+	if pg, ok := db.(*postgres); ok && run.Hold != nil {
+		cutter.holder = pg
+	}
+	ranges, err := cutter.ranges(ctx, int64(tasks))
+	if err == nil && ranges[0].Snapshot != "" {
+		run.Hold(db.close)
+	} else {
+		db.close()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("plan %s from %s: %w", t, a, err)
 	}
@@ -78,11 +88,13 @@ type splitter struct {
 	columns []*column
 	// wanted has the conditions of the cursor's window.
 	wanted query
+	// holder is nil unless the tasks share the snapshot.
+	holder *postgres
 }
 
 func (s *splitter) ranges(ctx context.Context, tasks int64) (_ []keyRange, err error) {
 	whole := []keyRange{{}}
-	if s.columns, err = describeChosen(ctx, s.run, s.db, s.table); err != nil {
+	if s.columns, err = describeChosen(ctx, s.run, s.db, s.table, ""); err != nil {
 		return nil, err
 	}
 	key := s.key()
@@ -100,9 +112,15 @@ func (s *splitter) ranges(ctx context.Context, tasks int64) (_ []keyRange, err e
 	if err != nil || len(bounds) == 0 {
 		return whole, err
 	}
+	var snapshot string
+	if s.holder != nil {
+		if snapshot, err = s.holder.export(ctx); err != nil {
+			return nil, fmt.Errorf("share a snapshot: %w; plan without --hold, or give the job --no-hold, for a server that cannot", err)
+		}
+	}
 	ranges := make([]keyRange, len(bounds)+1)
 	for i := range ranges {
-		ranges[i].Column, ranges[i].Ceiling = key.name, ceiling
+		ranges[i].Column, ranges[i].Ceiling, ranges[i].Snapshot = key.name, ceiling, snapshot
 		if i > 0 {
 			ranges[i-1].To, ranges[i].From = &bounds[i-1], &bounds[i-1]
 		}
@@ -134,6 +152,9 @@ func (s *splitter) key() *column {
 	}
 	if i < 0 {
 		return nil
+	}
+	if s.holder != nil {
+		return s.columns[i]
 	}
 	s.run.Warn(fmt.Sprintf("the table has no key, and is cut by %q; a row in which that changes while the tasks run may be missed or read twice", s.columns[i].name))
 	return s.columns[i]
