@@ -3,9 +3,11 @@ package destination
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/scan"
 	"github.com/silt/silt/internal/sql/expr"
 	"github.com/silt/silt/txlog"
@@ -51,9 +53,9 @@ func (t *Table) Scan(ctx context.Context, opts ...Option) (Rows, error) {
 }
 
 // Changes reads the change data feed from a version up to the newest. Each row has the
-// further columns _change_type, _commit_version and _commit_timestamp.
+// further columns _change_type, _commit_version and _commit_timestamp. It takes Columns, which keeps those three in any case.
 func (t *Table) Changes(ctx context.Context, from int64, opts ...Option) (Rows, error) {
-	set, err := t.settings("Changes", opts)
+	set, err := t.settings("Changes", opts, "Columns")
 	if err != nil {
 		return Rows{}, err
 	}
@@ -62,5 +64,27 @@ func (t *Table) Changes(ctx context.Context, from int64, opts ...Option) (Rows, 
 		return Rows{}, err
 	}
 	reader := t.reader(s, set.target)
-	return Rows{reader.ChangeSchema(), reader.Changes(ctx, t.log, from, s.Version())}, nil
+	all := Rows{reader.ChangeSchema(), reader.Changes(ctx, t.log, from, s.Version())}
+	if set.columns == nil {
+		return all, nil
+	}
+	own := arrow.NewSchema(all.Schema.Fields()[s.Metadata().Schema.NumFields():], nil)
+	chosen, err := reader.Schema(slices.DeleteFunc(slices.Clone(set.columns), own.HasField))
+	if err != nil {
+		return Rows{}, err
+	}
+	return all.project(arrow.NewSchema(append(chosen.Fields(), own.Fields()...), nil)), nil
+}
+
+func (r Rows) project(schema *arrow.Schema) Rows {
+	return Rows{schema, func(yield func(arrow.RecordBatch, error) bool) {
+		for b, err := range r.Batches {
+			if err == nil {
+				b = columns.Align(b, schema)
+			}
+			if !yield(b, err) {
+				return
+			}
+		}
+	}}
 }

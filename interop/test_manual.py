@@ -40,3 +40,11 @@ def test_the_example_configuration(silt):
     first = silt("run")
     assert "orders: 40 rows inserted" in first.stdout and first.stderr == ""
     assert "nothing to change" in silt("run").stdout
+
+
+def test_the_tutorial(silt):
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE | re.DOTALL))
+    script = 'silt() { "$BINARY" "$@"; }\n' + script
+    subprocess.run(["bash", "-ec", script], cwd=silt.folder, env=silt.env | {"BINARY": silt.binary}, check=True)
+    assert sorted((row["id"], row["total"]) for row in silt.rows("orders")) == [(1, "19.90"), (2, "7.00"), (4, "12.00")]
+    assert [row["position"] for row in silt.rows("orders_rejects")] == [3]

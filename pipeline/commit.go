@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/base/budget"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/load"
 	"github.com/silt/silt/internal/load/taskfile"
 	"github.com/silt/silt/internal/load/writer"
@@ -65,9 +66,11 @@ func (p *Pipeline) CommitInRounds(ctx context.Context, results iter.Seq[Result],
 	if _, err := p.registrar(); err != nil {
 		return nil, err
 	}
+	ctx = observe.In(p.measured(ctx), observe.Scope{Resource: all.Plan.Resource, Table: all.Plan.Table, LoadID: all.Plan.LoadID})
 	result, err := p.commit(ctx, all, tasks)
 	s := summary{resource: all.Plan.Resource, since: started}
 	s.add(result)
+	p.announceCommit(ctx, all.Plan, result, s.total(err), err, started)
 	return &LoadInfo{Pipeline: p.project.Pipeline, Dataset: p.project.Dataset, Loads: []Load{s.total(err)}}, err
 }
 

@@ -37,7 +37,7 @@ func (r *resourceRun) serves(resource string) bool {
 
 // drive lets a source load this resource and its followers.
 func (r *resourceRun) drive(ctx context.Context, driver extract.Driver) error {
-	open := map[*writer.Load]bool{}
+	open := map[*writer.Load]*resourceRun{}
 	defer func() {
 		for l := range open {
 			l.Abort(ctx)
@@ -50,10 +50,31 @@ func (r *resourceRun) drive(ctx context.Context, driver extract.Driver) error {
 		}
 		env := m.env
 		env.Settings = m.current()
-		members = append(members, extract.Member{Env: &env, Begin: func(ctx context.Context) (*extract.Open, error) { return m.begin(ctx, open) }})
+		members = append(members, extract.Member{Env: &env, Begin: func() (*extract.Open, error) {
+			// A sample is cut and committed after its read has been stopped.
+			return m.begin(m.scope(ctx), open)
+		}})
 	}
-	if err := driver.Drive(ctx, members, &r.shared); err != nil {
-		return err
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	if r.dry.samples() {
+		for _, m := range r.members() {
+			defer context.AfterFunc(m.previewing.enough, func() {
+				if !slices.ContainsFunc(r.members(), (*resourceRun).wantsRows) {
+					stop()
+				}
+			})()
+		}
+	}
+	if err := driver.Drive(reading, members, &r.shared); err != nil {
+		if ctx.Err() != nil || reading.Err() == nil {
+			return err
+		}
+		for l, m := range open {
+			if err := m.commitDirect(m.scope(ctx), l); err != nil {
+				return err
+			}
+		}
 	}
 	for _, m := range r.members() {
 		m.dropOneOffs()
@@ -61,8 +82,15 @@ func (r *resourceRun) drive(ctx context.Context, driver extract.Driver) error {
 	return nil
 }
 
+// wantsRows reports a resource that has a table, and whose sample is not full.
+func (r *resourceRun) wantsRows() bool {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	return len(r.roots) > 0 && r.previewing.enough.Err() == nil
+}
+
 // begin starts a load, which stays in open until it is committed.
-func (r *resourceRun) begin(ctx context.Context, open map[*writer.Load]bool) (*extract.Open, error) {
+func (r *resourceRun) begin(ctx context.Context, open map[*writer.Load]*resourceRun) (*extract.Open, error) {
 	t, err := r.table(ctx, "")
 	if err != nil {
 		return nil, err
@@ -71,15 +99,15 @@ func (r *resourceRun) begin(ctx context.Context, open map[*writer.Load]bool) (*e
 	if err != nil {
 		return nil, err
 	}
-	open[l] = true
+	open[l] = r
 	r.summary.add(writer.Result{ID: l.ID})
 	o := &extract.Open{Request: r.request(t, l, false)}
-	o.Flush = func(ctx context.Context) error { return finishRead(ctx, l, o.Request, nil) }
-	o.Commit = func(ctx context.Context, last bool) error {
+	o.Flush = func() error { return finishRead(ctx, l, o.Request, nil) }
+	o.Commit = func(last bool) error {
 		delete(open, l)
 		err := r.commitDirect(ctx, l)
 		if err == nil && !last {
-			r.announce(nil)
+			r.announce(ctx, news{})
 		}
 		return err
 	}

@@ -73,8 +73,9 @@ func DirectNames() Hint { return set("naming", "direct") }
 
 // Follow has Run go on loading until its context ends, after which it returns no error. A stream is read without end.
 // A source that returns is read again every interval, or every 5 seconds if that is not above 0, with its table kept open.
+// A resource that has the setting "every" is read to its present end at that interval instead.
 //
-// A load that fails is reported to [OnLoad] and tried again. Only settings that are wrong from the start end the run.
+// A load that fails is reported to [OnLoad] and tried again, after a wait that grows. Only settings that are wrong from the start end the run.
 // [Refresh], [LoadKey] and [Backfill] are for the first load, and its failure then ends the run too.
 func Follow(interval time.Duration) Hint {
 	if interval <= 0 {

@@ -15,6 +15,8 @@ type LoadInfo struct {
 	Dataset  string `json:"dataset_name"`
 	// Loads has one entry for each resource, in order.
 	Loads []Load `json:"loads"`
+	// DryRun says that none of it has happened.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Load is what happened to one resource.
@@ -42,6 +44,8 @@ type Load struct {
 	RetainedWAL *int64 `json:"retained_wal_bytes,omitempty"`
 	// Error is the text of the error, if this resource failed.
 	Error string `json:"error,omitempty"`
+	// Interrupted says that the error is only that of being stopped.
+	Interrupted bool `json:"interrupted,omitempty"`
 }
 
 // ColumnChange is one way in which a source's columns differed from its table's.
@@ -69,6 +73,8 @@ type TableInfo struct {
 	FilesAdded   int64 `json:"files_added"`
 	FilesRemoved int64 `json:"files_removed"`
 	BytesWritten int64 `json:"bytes_written"`
+	// Preview is nil unless this is a dry run.
+	Preview *Preview `json:"preview,omitempty"`
 }
 
 func (info *LoadInfo) String() string {
@@ -76,16 +82,28 @@ func (info *LoadInfo) String() string {
 	for _, l := range info.Loads {
 		lines = append(lines, l.lines()...)
 	}
+	if info.DryRun {
+		lines = append(lines, "This was a dry run: nothing was written.")
+	}
 	return strings.Join(lines, "\n")
 }
 
 func (l Load) lines() []string {
+	if l.Interrupted {
+		rest := l
+		rest.Error, rest.Interrupted, rest.RetainedWAL = "", false, nil
+		return append(rest.lines(), l.Resource+": stopped; what was not committed is left to the next run")
+	}
 	// The tables of a replica fail one by one.
 	if l.Error != "" && l.RetainedWAL == nil {
 		return []string{l.Resource + ": failed"}
 	}
 	var lines []string
 	for i, t := range l.Tables {
+		if t.Preview != nil && !l.Repeated {
+			lines = append(lines, t.Preview.lines(t)...)
+			continue
+		}
 		line := fmt.Sprintf("%s: %s inserted, %s updated, %s deleted; %s (%s)", t.Name, units.Count(t.Inserted, "row"),
 			units.Number(t.Updated), units.Number(t.Deleted), units.Count(t.FilesAdded, "file"), units.Bytes(t.BytesWritten))
 		switch {

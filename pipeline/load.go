@@ -6,14 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/silt/silt/internal/base/budget"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load"
@@ -29,11 +30,16 @@ type resourceRun struct {
 	*setup
 	summary summary
 	err     error
+	// interrupted says that err comes of being stopped, and has left no commit in doubt.
+	interrupted bool
 	// failedEvents counts those that the last read of a channel took and did not commit.
 	failedEvents int
 	announcing   sync.Mutex
 	// followers are loaded by this run's reads.
 	followers []*resourceRun
+	// keeper is nil unless the status is stored. failures counts the reads that have failed since a success.
+	keeper   *keeper
+	failures atomic.Int64
 
 	rows, bytes, totalBytes atomic.Int64
 }
@@ -61,17 +67,24 @@ func (r *resourceRun) end(ctx context.Context) {
 
 func (r *resourceRun) loadOnce(ctx context.Context) {
 	defer r.end(ctx)
+	r.introduce(ctx)
 	r.summary.restart()
-	if r.err = r.load(ctx); r.err == io.EOF {
+	if r.err = r.load(r.scope(ctx)); r.err == io.EOF {
 		r.err = nil
 	}
-	r.announce(r.err)
+	_, uncommitted := errors.AsType[*stream.CommitError](r.err)
+	for _, m := range r.members() {
+		m.interrupted = r.err != nil && ctx.Err() != nil && !uncommitted && !errors.Is(r.err, ErrCommitUnknown)
+	}
+	r.announce(ctx, r.ended(r.err))
 }
 
-// keepLoading goes on past a load that fails, but not past settings that are wrong from the start, nor past the failure
-// of what is meant for one load. Being stopped is how it is meant to end.
-func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}) {
+// keepLoading goes on past a load that fails, with a wait that grows. It does not go on past settings that are wrong from the start,
+// nor past the failure of what is meant for one load, nor, if it is alone, past what only the user can mend.
+// Being stopped is how it is meant to end.
+func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}, alone bool) {
 	defer r.end(ctx)
+	r.introduce(ctx)
 	_, direct := r.reader.(extract.Direct)
 	for first := true; ; first = false {
 		next := time.Now().Add(r.follow)
@@ -79,7 +92,7 @@ func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}) {
 			turns <- struct{}{}
 		}
 		r.summary.restart()
-		err := r.load(ctx)
+		err := r.load(r.scope(ctx))
 		if direct {
 			<-turns
 		}
@@ -87,36 +100,24 @@ func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}) {
 		_, final := errors.AsType[*stream.FinalError](err)
 		switch {
 		case err == io.EOF, ctx.Err() != nil && !uncommitted:
-			r.announce(nil)
+			r.announce(ctx, news{succeeded: err == nil || err == io.EOF})
 			return
-		case err != nil && (ctx.Err() != nil || final || r.hasOneOffs() || first && errors.Is(err, ErrConfig)):
+		case err != nil && (ctx.Err() != nil || final && alone || r.hasOneOffs() || first && !final && errors.Is(err, ErrConfig)):
 			r.err = err
+			r.announce(ctx, news{err: err, returned: true})
 			return
 		}
-		r.announce(err)
+		r.announce(ctx, r.ended(err))
 		// The senders of other events must not wait because of a bad one.
 		if r.endless() && r.failedEvents > 0 {
 			continue
 		}
+		if err != nil {
+			next = time.Now().Add(retry.AfterFailures(int(r.failures.Add(1)), r.follow))
+		}
 		if retry.Sleep(ctx, time.Until(next)) != nil {
 			return
 		}
-	}
-}
-
-// announce tells the caller of what has happened since the last call.
-func (r *resourceRun) announce(err error) {
-	for _, follower := range r.followers {
-		follower.announce(err)
-	}
-	r.announcing.Lock()
-	defer r.announcing.Unlock()
-	l, happened := r.summary.next(err)
-	switch {
-	case happened && r.onLoad != nil:
-		r.onLoad(l, err)
-	case err != nil && r.follow > 0:
-		slog.Warn("a load failed, and will be tried again", "resource", l.Resource, "error", err)
 	}
 }
 
@@ -141,7 +142,7 @@ func (r *resourceRun) load(ctx context.Context) error {
 		return err
 	}
 	err = r.readWithCare(func(careful bool) error {
-		return r.loadDirect(ctx, table, writer.Options{FromCursor: r.listsKeys()}, careful)
+		return r.loadDirect(ctx, table, writer.Options{FromCursor: r.listsKeys() && !r.dry.samples()}, careful)
 	})
 	if errors.Is(err, load.ErrSieve) {
 		r.startOver()
@@ -211,7 +212,10 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 			return err
 		}
 		request := r.request(t, l, careful)
-		if err := finishRead(ctx, l, request, r.reader.Read(ctx, extract.NoPositions{}, request.Sink(ctx, rows))); err != nil {
+		err = l.Read(ctx, func(ctx context.Context) error {
+			return r.reader.Read(ctx, extract.NoPositions{}, request.Sink(ctx, rows))
+		})
+		if err := finishRead(ctx, l, request, err); err != nil {
 			return err
 		}
 	}
@@ -219,6 +223,9 @@ func (r *resourceRun) loadDirect(ctx context.Context, t *table, o writer.Options
 }
 
 func (r *resourceRun) commitDirect(ctx context.Context, l *writer.Load) error {
+	if r.dry != nil && r.dry.readsOnly {
+		return nil
+	}
 	result, err := l.Commit(ctx, nil)
 	r.summary.add(result)
 	r.watch.Note(result)
@@ -246,7 +253,8 @@ func (r *resourceRun) request(t *table, l *writer.Load, careful bool) *extract.R
 func (r *resourceRun) loadStream(ctx context.Context) error {
 	s := r.env.Settings
 	replaces, always := r.replaces()
-	following := r.follow > 0 && !always
+	following := r.follow > 0 && !always && (r.every() == 0 || r.endless())
+	_, partitioned := r.reader.(stream.Partitioned)
 	o := stream.Options{
 		Settings: r.env.Public(), Warn: r.env.Warn, Replaces: replaces, Whole: replaces && !following, Following: following,
 		MaxLatency: s.Duration("max_latency", 10*time.Second), MaxBatch: s.Bytes("max_batch_size", 256<<20),
@@ -266,14 +274,23 @@ func (r *resourceRun) loadStream(ctx context.Context) error {
 				r.dropOneOffs()
 			}
 			if err == nil {
-				r.announce(nil)
+				// One table's commit says nothing of the others of a replica.
+				r.announce(ctx, news{succeeded: !r.replicates() && (!partitioned || slices.ContainsFunc(results, hasRows))})
 			}
 		},
+		Pulsed: func(p stream.Pulse) { r.announce(ctx, news{succeeded: p.Level, lags: p.Lags}) },
 		Reopen: func() { r.tables = map[string]*table{} },
 		Request: func(t *stream.Table, l *writer.Load) *extract.Request {
 			return r.request(&table{Table: *t, name: t.Hints.Table}, l, false)
 		},
-		Refreshed: r.dropOneOffs, Failed: r.announce, Retained: r.summary.retain,
+		Refreshed: r.dropOneOffs, Failed: func(err error) { r.announce(ctx, news{err: err}) },
+		Retained: func(bytes int64) {
+			r.summary.retain(bytes)
+			observe.Report(ctx, observe.Metric{Name: observe.RetainedWAL, Value: float64(bytes)})
+		},
+	}
+	if r.dry != nil {
+		r.streamDry(&o)
 	}
 	if err := s.Err(); err != nil {
 		return err
@@ -294,3 +311,5 @@ func (r *resourceRun) loadStream(ctx context.Context) error {
 	o.LedgerName = journal.Folder + "streams/" + url.QueryEscape(r.project.Pipeline) + "/" + url.QueryEscape(r.env.Resource) + ".json"
 	return stream.Run(ctx, r.reader, o)
 }
+
+func hasRows(result writer.Result) bool { return describe(result).changed() }

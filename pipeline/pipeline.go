@@ -40,9 +40,13 @@ type Pipeline struct {
 	// shared holds what sources keep for all resources, such as the rate limit of a connection.
 	shared sync.Map
 
-	project  *config.Project
-	progress func(Progress)
-	onLoad   func(Load, error)
+	project    *config.Project
+	progress   func(Progress)
+	onLoad     func(Load, error)
+	onMetric   func(Metric)
+	keepStatus bool
+	// dry is nil unless this is the copy that makes a dry run.
+	dry *dryRun
 
 	// registrar opens the catalog on first use. It returns nil if there is none.
 	registrar func() (*registrar.Registrar, error)
@@ -63,6 +67,8 @@ type options struct {
 	store            storage.Store
 	progress         func(Progress)
 	onLoad           func(Load, error)
+	onMetric         func(Metric)
+	keepStatus       bool
 }
 
 // BucketURL sets the folder or bucket that holds the datasets. The default is ./lake.
@@ -136,7 +142,10 @@ func New(name string, opts ...Option) (*Pipeline, error) {
 	for _, warning := range project.Warnings {
 		slog.Warn(warning)
 	}
-	return &Pipeline{project: project, progress: o.progress, onLoad: o.onLoad, bucket: o.store, registrar: openRegistrar(project)}, nil
+	return &Pipeline{
+		project: project, progress: o.progress, onLoad: o.onLoad, onMetric: o.onMetric, keepStatus: o.keepStatus,
+		bucket: o.store, registrar: openRegistrar(project),
+	}, nil
 }
 
 // Run loads source with the pipeline that the files and the environment describe.
@@ -159,7 +168,7 @@ func (p *Pipeline) folder(ctx context.Context, name string) (storage.Store, erro
 		}
 		p.bucket = bucket
 	}
-	return storage.Sub(p.bucket, name), nil
+	return storage.Sub(p.dry.over(p.bucket), name), nil
 }
 
 // folderOf opens the folder around the table at tableURL, and gives its name there. Without a tableURL, it opens a folder of the bucket.
@@ -170,5 +179,8 @@ func (p *Pipeline) folderOf(ctx context.Context, tableURL, otherwise string) (_ 
 	}
 	parent, table := connect.SplitTable(tableURL)
 	store, err := connect.Open(ctx, parent, p.project.Store)
-	return store, table, err
+	if err != nil {
+		return nil, "", err
+	}
+	return p.dry.over(store), table, nil
 }

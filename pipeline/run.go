@@ -17,12 +17,20 @@ import (
 //
 // A stream is read to its present end. If ctx ends first, what it has checkpointed is still committed. See also [Follow].
 func (p *Pipeline) Run(ctx context.Context, source Source, overrides ...Hint) (*LoadInfo, error) {
+	runs, err := p.run(p.measured(ctx), source, overrides)
+	if err != nil {
+		return nil, err
+	}
+	return p.report(runs)
+}
+
+func (p *Pipeline) run(ctx context.Context, source Source, overrides []Hint) ([]*resourceRun, error) {
 	if source == nil {
 		return nil, fault.Configf("there is no source to run")
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	pool := budget.NewPool(p.project.Memory)
+	pool, shared := budget.PoolOf(ctx, p.project.Memory)
 	var runs []*resourceRun
 	for _, r := range source.resources() {
 		runs = append(runs, p.newRun(r, overrides, pool))
@@ -30,12 +38,15 @@ func (p *Pipeline) Run(ctx context.Context, source Source, overrides ...Hint) (*
 	const leastMemory, mostTurns = 256 << 20, 4
 	turns := make(chan struct{}, max(1, min(p.project.Memory/leastMemory, mostTurns)))
 	var running sync.WaitGroup
+	p.assignKeepers(runs)
 	leading := leaders(runs)
+	// Runs that share a pool are parts of one.
+	alone := len(leading) == 1 && !shared
 	for _, r := range leading {
 		if r.follow > 0 {
 			running.Go(func() {
 				// Settings that are wrong from the start end the whole run, which would otherwise seem to be well.
-				if r.keepLoading(ctx, turns); r.err != nil {
+				if r.keepLoading(ctx, turns, alone); r.err != nil {
 					stop()
 				}
 			})
@@ -60,7 +71,7 @@ func (p *Pipeline) Run(ctx context.Context, source Source, overrides ...Hint) (*
 			follower.err = r.err
 		}
 	}
-	return p.report(runs)
+	return runs, nil
 }
 
 // lanes groups the resources that run once by their table. Those of one table take turns, in the order in which they were given.
@@ -88,6 +99,7 @@ func (p *Pipeline) report(runs []*resourceRun) (*LoadInfo, error) {
 	var errs []error
 	for i, r := range runs {
 		info.Loads[i] = r.summary.total(r.err)
+		info.Loads[i].Interrupted = r.interrupted
 		if r.err != nil && len(runs) > 1 {
 			errs = append(errs, fmt.Errorf("resource %s: %w", r.env.Resource, r.err))
 		} else {

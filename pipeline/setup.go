@@ -42,6 +42,8 @@ type setup struct {
 	onRows func(rows int64)
 	// watch hears of the tables that a catalog may have to be told of.
 	watch registrar.Watch
+	// previewing is nil unless this is a dry run.
+	previewing *previewing
 
 	lock sync.Mutex
 	// settings loses the keys that are for one load, once that has happened. later is what it becomes.
@@ -49,6 +51,8 @@ type setup struct {
 	oneOffs         bool
 	checked         bool
 	tables          map[string]*table
+	// roots has the name of each table that has had a writer.
+	roots map[string]bool
 }
 
 // table is a writer, with what the source has said of its table.
@@ -62,7 +66,7 @@ type table struct {
 }
 
 func (p *Pipeline) newSetup(r *Resource, overrides []Hint, pool *budget.Pool, warn func(string), onRows func(int64)) *setup {
-	s := &setup{Pipeline: p, reader: r.newReader(), pool: pool, onRows: onRows, tables: map[string]*table{}}
+	s := &setup{Pipeline: p, reader: r.newReader(), pool: pool, onRows: onRows, tables: map[string]*table{}, roots: map[string]bool{}, previewing: p.dry.newPreviewing()}
 	var given, lasting []config.Tree
 	for _, hint := range slices.Backward(slices.Concat(r.hints, overrides)) {
 		s.export, s.follow = cmp.Or(s.export, hint.export), cmp.Or(s.follow, hint.follow)
@@ -77,12 +81,22 @@ func (p *Pipeline) newSetup(r *Resource, overrides []Hint, pool *budget.Pool, wa
 		s.settings, s.later = s.settings.Inherit(*child.Inherits()), s.later.Inherit(*child.Inherits())
 	}
 	s.env = extract.NewEnv(r.name, s.settings, p.project, warn)
+	s.env.DryRun = p.dry != nil
+	if s.follow > 0 {
+		s.follow = cmp.Or(s.every(), s.follow)
+	}
 	if driver, ok := s.reader.(extract.Driver); ok {
 		implied := driver.Implied(&s.env)
 		s.settings, s.later = s.settings.Under(implied), s.later.Under(implied)
 		s.env.Settings = s.settings
 	}
 	return s
+}
+
+// every is the resource's own interval, or 0. checkKeys reports one that is wrong.
+func (s *setup) every() time.Duration {
+	every, _ := s.env.Settings.Over().Interval("every")
+	return every
 }
 
 func (s *setup) hasOneOffs() bool {
@@ -155,7 +169,7 @@ func (s *setup) check(ctx context.Context) error {
 	if s.checked {
 		return nil
 	}
-	if err := s.checkKeys(); err != nil {
+	if err := cmp.Or(s.checkKeys(), s.checkDryRun()); err != nil {
 		return err
 	}
 	if checker, ok := s.reader.(source.Checker); ok {
@@ -179,6 +193,9 @@ func (s *setup) checkKeys() error {
 			settings.Fail(key, "it is for a stream with checkpoints, and this source commits once for each read; remove it")
 		}
 	}
+	if _, err := settings.Interval("every"); err != nil {
+		return err
+	}
 	var own []source.Key
 	if keyer, ok := s.reader.(source.Keyer); ok {
 		own = keyer.Keys()
@@ -195,6 +212,10 @@ func (s *setup) checkKeys() error {
 
 // folder opens the folder that holds the resource's tables. With a table_url, it also gives that table's name in it.
 func (s *setup) folder(ctx context.Context) (storage.Store, string, error) {
+	return s.folderIn(ctx, s.Pipeline)
+}
+
+func (s *setup) folderIn(ctx context.Context, p *Pipeline) (storage.Store, string, error) {
 	path := s.project.Dataset
 	if s.export != nil {
 		export, err := s.export.complete(s.project)
@@ -207,7 +228,7 @@ func (s *setup) folder(ctx context.Context) (storage.Store, string, error) {
 	if err := s.env.Settings.Err(); err != nil {
 		return nil, "", err
 	}
-	return s.folderOf(ctx, tableURL, path)
+	return p.folderOf(ctx, tableURL, path)
 }
 
 // tableName returns the table_name for a table of the source, or "" for the resource's own.
@@ -262,6 +283,8 @@ func (s *setup) sourceKind() normalize.SourceKind {
 	child, inherits := s.reader.(extract.Inheritor)
 	_, direct := s.reader.(extract.Direct)
 	switch {
+	case s.dry.samples() && !s.isTable() && !s.replicates():
+		return normalize.Partial
 	case s.replicates() && !strings.ContainsAny(strings.Join(s.env.Settings.Names("source_table"), ","), "*,"):
 		return normalize.OneTable
 	case inherits && child.Inherits() != nil, s.replicates():
@@ -326,6 +349,9 @@ func (s *setup) table(ctx context.Context, sourceName string) (*table, error) {
 	t.SetKey = func(key []string) { t.description.PrimaryKey = key }
 	s.tables[key] = t
 	s.watchFamily(c, t.Hints)
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.roots[t.Hints.Table] = true
 	return t, nil
 }
 
@@ -335,7 +361,7 @@ func (s *setup) writerConfig(ctx context.Context, t *table) (writer.Config, erro
 		Target: load.Target{Resolve: connect.Resolver(s.project.Store)}, Pool: s.pool,
 		Hints:    func(schema *arrow.Schema) (hints.Hints, error) { return s.hintsOf(t, schema) },
 		Pipeline: s.project.Pipeline, Resource: s.env.Resource, Properties: s.project.Properties, AutoMaintain: s.project.AutoMaintain,
-		Progress: s.onRows, EmptyIsTrue: s.isTable() || s.replicates(),
+		Progress: s.onRows, EmptyIsTrue: s.isTable() || s.replicates(), Preview: s.writerPreview(),
 	}
 	if _, partitioned := s.reader.(stream.Partitioned); partitioned || s.replicates() {
 		c.AutoMaintain = destination.Bool("auto_maintain", true)

@@ -19,6 +19,7 @@ type Result string
 // of times, also at once. The source must hold the plan's resource, and the hints must be those of the plan,
 // though [Refresh], [LoadKey] and [Backfill] come with the task. A later round of a merge, and a compaction, need no source.
 func (p *Pipeline) Stage(ctx context.Context, source Source, task Task, overrides ...Hint) (Result, error) {
+	ctx = p.measured(ctx)
 	t, err := taskfile.ParseTask(string(task))
 	if err == nil {
 		err = p.checkOwn(t.Plan)

@@ -19,6 +19,8 @@ type summary struct {
 	all, recent Load
 	since       time.Time
 	retained    *int64
+	// ids has the last load of each table since then, since a stream's tables each have their own.
+	ids map[string]string
 }
 
 func (s *summary) warn(message string) {
@@ -44,7 +46,21 @@ func (s *summary) add(results ...writer.Result) {
 	defer s.lock.Unlock()
 	for _, result := range results {
 		s.recent.add(describe(result))
+		for _, t := range result.Tables {
+			if s.ids == nil {
+				s.ids = map[string]string{}
+			}
+			s.ids[t.Name] = result.ID
+		}
 	}
+}
+
+func (s *summary) takeIDs() map[string]string {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	ids := s.ids
+	s.ids = nil
+	return ids
 }
 
 // restart leaves out the time that a load has waited for its turn.

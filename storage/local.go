@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/silt/silt/internal/base/observe"
 )
 
 // Local returns the folder dir on this machine's disk. The folder is made at the first write.
@@ -39,6 +41,7 @@ func (s localStore) path(ctx context.Context, name string) (string, error) {
 }
 
 func (s localStore) Get(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	observe.Request(ctx, "read")
 	path, err := s.path(ctx, name)
 	if err != nil {
 		return nil, err
@@ -62,6 +65,11 @@ func (s localStore) Get(ctx context.Context, name string, offset, length int64) 
 }
 
 func (s localStore) Stat(ctx context.Context, name string) (Object, error) {
+	observe.Request(ctx, "stat")
+	return s.stat(ctx, name)
+}
+
+func (s localStore) stat(ctx context.Context, name string) (Object, error) {
 	path, err := s.path(ctx, name)
 	if err != nil {
 		return Object{}, err
@@ -108,7 +116,7 @@ func (s localStore) walk(ctx context.Context, dir, prefix, after string, yield f
 			continue
 		}
 		// Stat also leaves out links to folders, so that a walk never leaves its root.
-		o, err := s.Stat(ctx, name)
+		o, err := s.stat(ctx, name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -120,6 +128,7 @@ func (s localStore) walk(ctx context.Context, dir, prefix, after string, yield f
 }
 
 func (s localStore) entries(ctx context.Context, dir string) ([]os.DirEntry, error) {
+	observe.Request(ctx, "list")
 	path, err := s.path(ctx, dir)
 	if err != nil {
 		return nil, err
@@ -151,6 +160,7 @@ func (s localStore) Folders(ctx context.Context, dir string) ([]string, error) {
 }
 
 func (s localStore) Delete(ctx context.Context, name string) error {
+	observe.Request(ctx, "delete")
 	path, err := s.path(ctx, name)
 	if err != nil {
 		return err

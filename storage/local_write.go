@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+
+	"github.com/silt/silt/internal/base/observe"
 )
 
 func (s localStore) Upload(ctx context.Context, name string) (Writer, error) {
@@ -40,6 +42,7 @@ func linkIfAbsent(temp, path string) error {
 }
 
 func (s localStore) upload(ctx context.Context, name string, publish func(temp, path string) error) (Writer, error) {
+	observe.Request(ctx, "write")
 	path, err := s.path(ctx, name)
 	if err != nil {
 		return nil, err

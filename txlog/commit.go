@@ -14,6 +14,7 @@ import (
 	"github.com/silt/silt/internal/base/ahead"
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/delta/property"
@@ -49,6 +50,9 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (*Snap
 	for race := range maxRaces {
 		listed := clock.Now(ctx)
 		if base, err = l.catchUp(ctx, base, d); err != nil {
+			if race == 0 && errors.Is(err, fault.ErrConflict) {
+				observe.Count(ctx, observe.Conflicts)
+			}
 			return nil, err
 		}
 		text, err := d.encode(ctx, base)
@@ -77,6 +81,7 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (*Snap
 			l.maintain(ctx, next, base.version >= 0 && tx.Metadata != nil && !samePartitions(base.metadata, next.metadata))
 			return next, nil
 		}
+		observe.Count(ctx, observe.Conflicts)
 		if err := retry.Backoff(ctx, race); err != nil {
 			return nil, err
 		}

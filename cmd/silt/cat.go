@@ -29,10 +29,12 @@ func (a *app) catCommand() *cobra.Command {
 	flags.StringVar(&format, "format", "", "table, jsonl, csv or raw (default table, or jsonl with --json)")
 	flags.StringSliceVar(&columns, "columns", nil, "print only these columns")
 	flags.StringVar(&where, "where", "", "print only the rows that meet this SQL condition")
-	cmd.MarkFlagsMutuallyExclusive("version", "timestamp", "changes-from")
-	cmd.MarkFlagsMutuallyExclusive("changes-from", "where")
-	cmd.MarkFlagsMutuallyExclusive("changes-from", "columns")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		for _, other := range []string{"version", "timestamp", "where"} {
+			if flags.Changed("changes-from") && flags.Changed(other) {
+				return fault.Configf("--changes-from prints every change up to the newest version; leave out --%s", other)
+			}
+		}
 		if limit < 0 || changesFrom < 0 {
 			return fault.Configf("--limit and --changes-from cannot be negative")
 		}
@@ -49,7 +51,7 @@ func (a *app) catCommand() *cobra.Command {
 		}
 		var rows destination.Rows
 		if flags.Changed("changes-from") {
-			rows, err = table.Changes(cmd.Context(), changesFrom)
+			rows, err = table.Changes(cmd.Context(), changesFrom, destination.Columns(columns...))
 		} else {
 			rows, err = table.Scan(cmd.Context(), at, destination.Columns(columns...), destination.Where(where))
 		}
@@ -93,6 +95,8 @@ func addPointFlags(cmd *cobra.Command) func() (destination.Option, error) {
 	timestamp := cmd.Flags().String("timestamp", "", "the table as of this time, in ISO 8601; UTC unless it has a zone")
 	return func() (destination.Option, error) {
 		switch {
+		case cmd.Flags().Changed("version") && cmd.Flags().Changed("timestamp"):
+			return destination.Option{}, fault.Configf("--version and --timestamp each choose a version; give only one")
 		case *version < 0:
 			return destination.Option{}, fault.Configf("--version cannot be negative")
 		case cmd.Flags().Changed("version"):

@@ -21,7 +21,7 @@ func (a *app) commitCommand() *cobra.Command {
 		Example: "  cat result-*.jsonl | silt commit",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, err := a.pipeline()
+			p, err := a.pipeline(pipeline.KeepStatus())
 			if err != nil {
 				return err
 			}

@@ -33,10 +33,13 @@ func (a *app) loadCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	keys := slices.DeleteFunc(slices.Concat(config.ResourceKeys, extract.Kinds()["files"].Keys), func(key source.Key) bool {
-		return slices.Contains([]string{"source", "path", "max_latency", "max_batch_size"}, key.Name)
+		return slices.Contains([]string{"source", "path", "every", "max_latency", "max_batch_size"}, key.Name)
 	})
-	hints := addResourceFlags(cmd.Flags(), keys)
+	hints, dry := addResourceFlags(cmd.Flags(), keys), addDryRunFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := dry.check(cmd); err != nil {
+			return err
+		}
 		name := cmd.Flag("table-name").Value.String()
 		if url := cmd.Flag("table-url").Value.String(); url != "" {
 			_, name = connect.SplitTable(url)
@@ -51,7 +54,7 @@ func (a *app) loadCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.reportLoad(p.Run(cmd.Context(), files.Load(name, args), hints()...))
+		return a.reportLoad(dry.run(cmd.Context(), p, files.Load(name, args), hints()))
 	}
 	return cmd
 }
@@ -125,7 +128,7 @@ func (a *app) reportLoad(info *pipeline.LoadInfo, err error) error {
 	}
 	a.printing.Lock()
 	defer a.printing.Unlock()
-	printErr := reportChange(a, false, info, func(w io.Writer) {
+	printErr := reportChange(a, info.DryRun, info, func(w io.Writer) {
 		for text := range strings.SplitSeq(info.String(), "\n") {
 			line(w, "%s", text)
 		}
@@ -133,7 +136,7 @@ func (a *app) reportLoad(info *pipeline.LoadInfo, err error) error {
 	for _, load := range info.Loads {
 		// The summary has the notes, but not where it is silenced or meant for a program.
 		for _, warning := range load.Warnings {
-			if a.quiet || a.json {
+			if a.logger == nil && (a.quiet || a.json) {
 				line(a.stderr, "warning: %s: %s", load.Resource, warning)
 			}
 		}

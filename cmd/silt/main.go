@@ -33,11 +33,12 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr}
+	a := &app{stdout: stdout, stderr: stderr, endMetrics: func() {}}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
 	a.bar.clear()
+	a.endMetrics()
 	if err == nil {
 		return exitDone
 	}
@@ -49,6 +50,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		code = exitInterrupted
 	case !a.started:
 		err, code = fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath()), exitUsage
+		a.logger, _ = a.newLogger() // The first mistake is the one to report.
 	}
 	a.reportError(err, code)
 	return code

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 	"text/tabwriter"
@@ -32,7 +30,7 @@ func reportChange[T any](a *app, dryRun bool, result T, text func(w io.Writer)) 
 	if err == nil || dryRun {
 		return err
 	}
-	line(a.stderr, "warning: the work is done, but its summary could not be printed: %v", err)
+	slog.Warn(fmt.Sprintf("the work is done, but its summary could not be printed: %v", err))
 	return nil
 }
 
@@ -66,6 +64,10 @@ func (a *app) reportError(err error, code int) {
 	a.printing.Lock()
 	defer a.printing.Unlock()
 	a.bar.clear()
+	if a.logger != nil {
+		a.logger.Error("silt failed", "error", err, "exit_code", code)
+		return
+	}
 	if a.json {
 		_ = json.NewEncoder(a.stderr).Encode(struct {
 			Error    string `json:"error"`
@@ -79,31 +81,3 @@ func (a *app) reportError(err error, code int) {
 		prefix = ""
 	}
 }
-
-// logHandler prints the library's warnings as plain lines.
-type logHandler struct {
-	app   *app
-	attrs []slog.Attr
-}
-
-func (h *logHandler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn
-}
-
-func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
-	text := "warning: " + r.Message
-	r.AddAttrs(h.attrs...)
-	r.Attrs(func(attr slog.Attr) bool {
-		text += fmt.Sprintf("; %s: %v", attr.Key, attr.Value.Resolve())
-		return true
-	})
-	h.app.bar.clear()
-	line(h.app.stderr, "%s", text)
-	return nil
-}
-
-func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return &logHandler{h.app, slices.Concat(h.attrs, attrs)}
-}
-
-func (h *logHandler) WithGroup(string) slog.Handler { return h }

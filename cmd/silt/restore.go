@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/units"
 )
 
@@ -16,10 +17,11 @@ func (a *app) restoreCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	point := addPointFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("version", "timestamp")
-	cmd.MarkFlagsOneRequired("version", "timestamp")
 	dryRun := addDryRunFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !cmd.Flags().Changed("version") && !cmd.Flags().Changed("timestamp") {
+			return fault.Configf("say what to bring back, with --version or --timestamp; silt history lists the versions")
+		}
 		to, err := point()
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/destination"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/config"
 	"github.com/silt/silt/pipeline"
 )
@@ -26,8 +28,12 @@ type app struct {
 	printing sync.Mutex
 	// started tells a command's own failure from a mistake on the command line.
 	started bool
+	// logger is nil unless a flag asks for logs, which then take the place of all else on stderr.
+	logger     *slog.Logger
+	endMetrics func()
 
 	bucketURL, datasetName, pipelineName, configDir, memoryLimit string
+	logFormat, logLevel, metricsAddress, metricsFile             string
 	json, quiet                                                  bool
 }
 
@@ -43,13 +49,7 @@ func (a *app) rootCommand() *cobra.Command {
 			if err := cmd.ValidateRequiredFlags(); err != nil {
 				return err
 			}
-			if err := cmd.ValidateFlagGroups(); err != nil {
-				return err
-			}
-			a.started = true
-			a.bar.start(a.stderr, a.quiet)
-			slog.SetDefault(slog.New(&logHandler{app: a}))
-			return nil
+			return a.start(cmd)
 		},
 	}
 	root.SetOut(a.stdout)
@@ -62,6 +62,10 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.memoryLimit, "memory-limit", "", "the memory that silt may use (default 1GiB)")
 	flags.BoolVar(&a.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&a.quiet, "quiet", false, "print no progress and no summary")
+	flags.StringVar(&a.logFormat, "log-format", "", "write logs to standard error, as text or json")
+	flags.StringVar(&a.logLevel, "log-level", "", "the least that is logged: debug, info, warn or error (default info)")
+	flags.StringVar(&a.metricsAddress, "metrics-address", "", "serve Prometheus' /metrics, and /healthz, at this HOST:PORT")
+	flags.StringVar(&a.metricsFile, "metrics-file", "", "write the metrics to this file")
 	for _, cmd := range []*cobra.Command{a.loadCommand(), a.runCommand(), a.commitCommand(), a.compactCommand(), a.vacuumCommand(), a.maintainCommand(), a.restoreCommand()} {
 		cmd.PreRun = outliveClosedPipes
 		root.AddCommand(cmd)
@@ -75,6 +79,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.stageCommand(),
 		a.initCommand(),
 		a.checkCommand(),
+		a.statusCommand(),
 		a.dropSlotCommand(),
 		a.registerCommand(),
 		a.tablesCommand(),
@@ -88,6 +93,20 @@ func (a *app) rootCommand() *cobra.Command {
 		a.completionCommand(),
 	)
 	return root
+}
+
+// start follows a command line that is in order.
+func (a *app) start(cmd *cobra.Command) (err error) {
+	a.started = true
+	if a.logger, err = a.newLogger(); err != nil {
+		return err
+	}
+	a.bar.start(a.stderr, a.quiet || a.logger != nil)
+	slog.SetDefault(cmp.Or(a.logger, slog.New(&plainHandler{app: a})))
+	if a.logger != nil {
+		cmd.SetContext(observe.WithLogger(cmd.Context(), a.logger))
+	}
+	return a.startMetrics(cmd)
 }
 
 func buildVersion() string {
@@ -118,8 +137,10 @@ func (a *app) pipeline(opts ...pipeline.Option) (*pipeline.Pipeline, error) {
 		return nil, err
 	}
 	limitHeap(project.Memory)
-	return pipeline.New(project.Pipeline, append(opts, pipeline.ConfigDir(a.configDir), pipeline.BucketURL(project.BucketURL),
-		pipeline.DatasetName(project.Dataset), pipeline.MemoryLimit(project.Memory), pipeline.OnProgress(a.bar.load))...)
+	return pipeline.New(project.Pipeline, append([]pipeline.Option{
+		pipeline.ConfigDir(a.configDir), pipeline.BucketURL(project.BucketURL), pipeline.DatasetName(project.Dataset),
+		pipeline.MemoryLimit(project.Memory), pipeline.OnProgress(a.bar.load),
+	}, opts...)...)
 }
 
 func (a *app) table(ctx context.Context, name string) (*destination.Table, error) {

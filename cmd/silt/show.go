@@ -48,7 +48,7 @@ func (a *app) printDDL(d destination.Description) error {
 func printDescription(w io.Writer, d destination.Description) {
 	line(w, "Table\t%s", d.URL)
 	line(w, "Version\t%d", d.Version)
-	line(w, "Rows\t%s in %s (%s)", rowCount(d), units.Count(d.Files, "file"), units.Bytes(d.Bytes))
+	line(w, "Rows\t%s in %s (%s)", rowCount(d.Rows), units.Count(d.Files, "file"), units.Bytes(d.Bytes))
 	line(w, "Partitioned by\t%s", cmp.Or(strings.Join(d.PartitionColumns, ", "), "nothing"))
 	line(w, "Protocol\treader %d, writer %d", d.Protocol.MinReaderVersion, d.Protocol.MinWriterVersion)
 	if features := d.Protocol.WriterFeatures; len(features) > 0 {

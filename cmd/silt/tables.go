@@ -42,16 +42,16 @@ func (a *app) tablesCommand() *cobra.Command {
 			return answer(a, described, func(w io.Writer) {
 				line(w, "TABLE\tVERSION\tROWS\tFILES\tSIZE\tPARTITIONED BY")
 				for _, d := range described {
-					line(w, "%s\t%d\t%s\t%d\t%s\t%s", d.Name, d.Version, rowCount(d), d.Files, units.Bytes(d.Bytes), strings.Join(d.PartitionColumns, ", "))
+					line(w, "%s\t%d\t%s\t%d\t%s\t%s", d.Name, d.Version, rowCount(d.Rows), d.Files, units.Bytes(d.Bytes), strings.Join(d.PartitionColumns, ", "))
 				}
 			})
 		},
 	}
 }
 
-func rowCount(d destination.Description) string {
-	if d.Rows < 0 {
+func rowCount(rows int64) string {
+	if rows < 0 {
 		return "unknown"
 	}
-	return units.Number(d.Rows)
+	return units.Number(rows)
 }

@@ -30,7 +30,7 @@ type Project struct {
 
 // DestinationKeys lists the keys of [destination.delta].
 var DestinationKeys = []string{
-	"bucket_url", "credentials", "deltalake_configuration", "deltalake_storage_options", "memory_limit", "auto_maintain",
+	"bucket_url", "credentials", "deltalake_configuration", "deltalake_storage_options", "memory_limit", "auto_maintain", "maintain_every",
 	"single_writer", "layout", "extra_placeholders", "catalog",
 }
 

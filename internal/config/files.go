@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/BurntSushi/toml"
 
@@ -45,6 +46,14 @@ func isFile(path string) bool {
 
 var quoted = regexp.MustCompile(`"(\\.|[^"\\])*"|'[^']*'`)
 
+// hideText leaves the quoted punctuation of TOML itself, which tells nothing of a secret.
+func hideText(quote string) string {
+	if inner := quote[1 : len(quote)-1]; inner == `\n` || inner == `\r` || len(inner) <= 3 && strings.Trim(inner, `.=,[]{}"'`) == "" {
+		return quote
+	}
+	return "…"
+}
+
 func readTOML(path string) (Tree, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -68,7 +77,7 @@ func readTOML(path string) (Tree, error) {
 	// The parser quotes what it stumbled on, which may be a secret.
 	where, what := path, "it is not TOML"
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-		where, what = fmt.Sprintf("%s, line %d", path, syntax.Position.Line), quoted.ReplaceAllString(syntax.Message, "…")
+		where, what = fmt.Sprintf("%s, line %d", path, syntax.Position.Line), quoted.ReplaceAllStringFunc(syntax.Message, hideText)
 	}
 	return nil, fault.Configf(`%s: %s; put text in quotes, and a Windows path in single ones: 'C:\data'`, where, what)
 }

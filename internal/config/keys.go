@@ -56,6 +56,7 @@ var ResourceKeys = []source.Key{
 	{Name: "interval_end", Help: "the cursor value before which a backfill ends"},
 	{Name: "on_cursor_value_missing", Help: "raise, include or exclude a row whose cursor is null"},
 
+	{Name: "every", Help: "how often silt run --follow or --every loads this resource"},
 	{Name: "max_latency", Help: "the longest that a row of a stream waits for its commit"},
 	{Name: "max_batch_size", Help: "the size at which a stream commits sooner"},
 
@@ -73,18 +74,28 @@ func (s Section) Only(known ...string) {
 	}
 }
 
-// Suggest returns a phrase that offers the nearest of known, or nothing if known is empty.
+// Suggest returns a phrase that offers the nearest of known. If none is near, it lists them, provided that they are few.
 func Suggest(word string, known []string) string {
 	if len(known) == 0 {
 		return ""
 	}
 	word = strings.ToLower(word)
 	distance := func(other string) int {
+		other = strings.ToLower(other)
 		d := levenshtein.ComputeDistance(word, other)
-		if len(word) > 2 && (strings.Contains(other, word) || strings.Contains(word, other)) {
+		misspeltPart := len(word) > 4 && slices.ContainsFunc(strings.Split(other, "_"), func(part string) bool { return levenshtein.ComputeDistance(word, part) <= 1 })
+		if misspeltPart || min(len(word), len(other)) > 2 && (strings.Contains(other, word) || strings.Contains(word, other)) {
 			d = min(d, 2)
 		}
 		return d
 	}
-	return fmt.Sprintf("; did you mean %s?", slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }))
+	const fewest = 8
+	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	switch longer := max(len(word), len(nearest)); {
+	case distance(nearest) <= max(min(2, longer/2), longer/3):
+		return fmt.Sprintf("; did you mean %s?", nearest)
+	case len(known) <= fewest:
+		return " (there are: " + strings.Join(known, ", ") + ")"
+	}
+	return ""
 }

@@ -55,6 +55,16 @@ func (l layer) place(key string) string {
 	return name + " in " + l.origin
 }
 
+// Name is the last part of the section's path.
+func (s Section) Name() string {
+	for _, l := range s.layers {
+		if len(l.path) > 0 {
+			return l.path[len(l.path)-1]
+		}
+	}
+	return ""
+}
+
 // Err returns the first wrong value that this section, or one derived from it, has met.
 func (s Section) Err() error { return *s.failed }
 

@@ -174,6 +174,15 @@ func (s Section) Duration(key string, fallback time.Duration) time.Duration {
 	return parsed(s, key, fallback, "a span of time such as 5m, 72h or 7d", units.ParseDuration)
 }
 
+// Interval is a Duration that is above 0 if it is set.
+func (s Section) Interval(key string) (time.Duration, error) {
+	d := s.Duration(key, 0)
+	if d == 0 && s.Has(key) {
+		s.Fail(key, "it must be a span of time such as 30s or 5m")
+	}
+	return d, s.Err()
+}
+
 // Choice returns one of choices, or "" if the key is not set.
 func (s Section) Choice(key string, choices ...string) string {
 	text := s.String(key)

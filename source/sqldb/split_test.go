@@ -109,3 +109,11 @@ func TestWhatMustApplyOnceIsOneTask(t *testing.T) {
 	s.spread(1, "", pipeline.Replace())
 	s.wantEachOnce(0)
 }
+
+func TestADryRunLeavesOutPreActions(t *testing.T) {
+	s := newShop(t, "n INT", "i")
+	r := sqldb.Resource("t", "sqlite:///"+s.path, "", pipeline.Setting("pre_actions", "DELETE FROM t"))
+	if l := must(s.DryRun(t.Context(), r, 0)).Loads[0]; l.Tables[0].Inserted != 100 || len(l.Warnings) != 1 {
+		t.Errorf("got %+v", l)
+	}
+}

@@ -7,6 +7,7 @@
 package budget
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 )
@@ -59,3 +60,18 @@ func (a Allowance) Bytes() int64 {
 // Alone returns the size with nobody else in the pool. Limits on input, and whatever decides
 // what is stored, go by this, so that the outcome of a load does not depend on the others.
 func (a Allowance) Alone() int64 { return a.alone }
+
+type poolKey struct{}
+
+// WithPool has the runs under a context share a pool.
+func WithPool(ctx context.Context, p *Pool) context.Context {
+	return context.WithValue(ctx, poolKey{}, p)
+}
+
+// PoolOf returns the pool of a context, or else a new one of limit bytes.
+func PoolOf(ctx context.Context, limit int64) (_ *Pool, shared bool) {
+	if p, ok := ctx.Value(poolKey{}).(*Pool); ok {
+		return p, true
+	}
+	return NewPool(limit), false
+}

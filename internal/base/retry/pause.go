@@ -31,3 +31,10 @@ func jitter(first, longest time.Duration, round int) time.Duration {
 	const mostDoublings = 20
 	return rand.N(min(first<<min(max(round, 0), mostDoublings), longest))
 }
+
+// AfterFailures is how long work that recurs at an interval waits once it has failed so many times in a row.
+// The wait starts at 10 seconds or less, and doubles up to the interval, or to 5 minutes if that is longer.
+func AfterFailures(failures int, interval time.Duration) time.Duration {
+	const first, longest = 10 * time.Second, 5 * time.Minute
+	return min(min(interval, first)<<min(max(failures-1, 0), 28), max(interval, longest))
+}

@@ -43,9 +43,11 @@ type typedBatch struct {
 	log     string
 	offsets []int64
 
-	report   Report
-	dropped  []bool
-	problems Problems
+	report Report
+	// firstDiscard is the row of report.FirstDiscard.
+	firstDiscard int
+	dropped      []bool
+	problems     Problems
 }
 
 // AddBatch loads typed rows. withIDs adds _dlt_id and _dlt_load_id.
@@ -179,7 +181,9 @@ func (b *typedBatch) build(s *schema) (Chunk, error) {
 	if mode := b.opts.Contract.Tables; mode == Freeze && !b.table.exists {
 		return Chunk{}, frozenTable(b.table)
 	} else if mode != Evolve && !b.table.exists {
-		b.report.DiscardedRows = b.rows.NumRows()
+		if b.report.DiscardedRows = b.rows.NumRows(); b.rows.NumRows() > 0 {
+			b.noteDiscard(0, cause{})
+		}
 		return Chunk{}, nil
 	}
 	order, arrays, err := b.buildColumns(s)
@@ -269,6 +273,7 @@ func (b *typedBatch) convert(a arrow.Array, c *column, whenNew Mode) (arrow.Arra
 			if a.IsValid(row) && whenNew == Freeze {
 				b.reject(row, frozenColumn(b.table, c))
 			} else if a.IsValid(row) {
+				b.noteDiscard(row, cause{column: c})
 				b.discard(whenNew, row)
 			}
 		}
@@ -303,7 +308,10 @@ func (b *typedBatch) fit(converter *cast.Converter, given arrow.Array, c *column
 	}
 	var misfit func(row int, problem error)
 	if mode == DiscardRow || mode == DiscardValue && !c.required() {
-		misfit = func(row int, _ error) { b.discard(mode, row) }
+		misfit = func(row int, _ error) {
+			b.noteDiscard(row, cause{c, true})
+			b.discard(mode, row)
+		}
 	} else if b.opts.Reject {
 		misfit = b.reject
 	}

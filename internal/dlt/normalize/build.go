@@ -2,6 +2,7 @@ package normalize
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sort"
@@ -69,6 +70,7 @@ func (t *tape) divide(limit int64) ([]part, error) {
 
 // chunkBuilder makes the chunk for one part.
 type chunkBuilder struct {
+	first discarded
 	*tape
 	cellReader
 	tables map[*rowSet]*tableBuilder
@@ -125,6 +127,9 @@ func (t *tape) build(p part) (Chunk, Report, error) {
 		if len(problems) == len(known) {
 			if chunk.Rejects, chunk.RejectedKeys = rejected.Rejects, rejected.RejectedKeys; t.schema.opts.Reject && root != nil {
 				chunk.origin = &origin{t.schema.opts, reject, root.kept()}
+			}
+			if first := b.first; first.set != nil {
+				b.report.FirstDiscard = t.locate(first.set, first.cell, errors.New(first.why.String())).Error()
 			}
 			return chunk, b.report, nil
 		}
@@ -196,7 +201,10 @@ func (b *tableBuilder) drop(row int32) {
 }
 
 // discard leaves out a cell, or its row, as the contract says.
-func (b *tableBuilder) discard(mode Mode, c cell) {
+func (b *tableBuilder) discard(mode Mode, c cell, why cause) {
+	if root := b.rootRow(b.set, c.row); !b.isDropped(c.row) && (b.first.set == nil || root < b.rootRow(b.first.set, b.first.cell.row)) {
+		b.first = discarded{b.set, c, why}
+	}
 	if mode == DiscardValue {
 		b.discards = append(b.discards, c.row)
 	} else if !b.isDropped(c.row) {
@@ -283,7 +291,7 @@ func (b *tableBuilder) admitRows() error {
 				return err
 			}
 		}
-		b.discard(DiscardRow, cell{row: row})
+		b.discard(DiscardRow, cell{row: row}, cause{})
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (b *tableBuilder) buildColumn(d *draft) error {
 				}
 				continue
 			}
-			b.discard(mode, cell)
+			b.discard(mode, cell, cause{column: c})
 		}
 		d.cells = nil
 	}
@@ -244,7 +244,7 @@ func (b *tableBuilder) misfit(col *column, c cell, of class) error {
 	}
 	mode := b.schema.opts.Contract.DataType
 	if mode == DiscardRow || mode == DiscardValue && !col.required() {
-		b.discard(mode, c)
+		b.discard(mode, c, cause{col, true})
 		return nil
 	}
 	if advice := noVariant(col, mode); advice != "" {

@@ -1,6 +1,7 @@
 package normalize
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,6 +94,7 @@ type task struct {
 	weight int64
 	built  chan struct{}
 	chunk  Chunk
+	report Report
 	err    error
 	// lastOf is the tape that is free once this task is done.
 	lastOf *tape
@@ -113,7 +115,7 @@ func New(ctx context.Context, opts Options, emit func(Chunk) error) *Normalizer 
 		emit:       emit,
 		shapes:     shapes{},
 		widest:     map[string][]*column{},
-		tapeBytes:  usualTape(opts.Memory),
+		tapeBytes:  opts.Sample.tapeBytes(usualTape(opts.Memory)),
 		rowLimit:   int(min(max(opts.Memory.For(budget.LongestRow).Alone(), minRowLimit), maxRowLimit)),
 		input:      budget.NewAccount(opts.Memory.For(budget.ParserInput)),
 		output:     budget.NewAccount(opts.Memory.For(budget.ParserOutput)),
@@ -164,6 +166,7 @@ func (n *Normalizer) Inferred() bool { return n.inferred }
 // Trial returns a normalizer like n that keeps no row, to find out whether some input can be read.
 func (n *Normalizer) Trial(ctx context.Context) *Normalizer {
 	opts := n.opts
+	opts.Sample = nil
 	if opts.Shaping != nil {
 		partial := *opts.Shaping
 		partial.Source, opts.Shaping = Partial, &partial
@@ -207,6 +210,7 @@ func (n *Normalizer) count(r Report) {
 	defer n.reporting.Unlock()
 	n.report.DiscardedRows += r.DiscardedRows
 	n.report.DiscardedValues += r.DiscardedValues
+	n.report.FirstDiscard = cmp.Or(n.report.FirstDiscard, r.FirstDiscard)
 	n.report.CutTimestamps += r.CutTimestamps
 	for table, columns := range r.Variants {
 		for column, values := range columns {
@@ -272,7 +276,7 @@ func (n *Normalizer) flush() error {
 	// ever more rarely. Waiting for it keeps the cuts, and so the types, independent of timing.
 	const bytesPerArray = 512
 	n.tapes++
-	if bits.OnesCount(uint(n.tapes)) == 1 {
+	if bits.OnesCount(uint(n.tapes)) == 1 && n.opts.Sample == nil {
 		<-j.parsed
 		n.tapeBytes = max(usualTape(n.opts.Memory), min(j.arrays*bytesPerArray, int(n.largestTape())))
 	}
@@ -321,6 +325,10 @@ func (n *Normalizer) settleInOrder() error {
 	}
 	for j := range n.toSettle {
 		<-j.parsed
+		if !n.opts.Sample.take(j) {
+			n.input.Return(j.weight)
+			continue
+		}
 		if j.err != nil {
 			return j.err
 		}
@@ -398,9 +406,7 @@ func (n *Normalizer) start(build func() (Chunk, Report, error), bytes int64, las
 	}
 	n.running.Go(func() {
 		defer close(k.built)
-		var r Report
-		k.chunk, r, k.err = build()
-		n.count(r)
+		k.chunk, k.report, k.err = build()
 	})
 	select {
 	case n.toEmit <- k:
@@ -430,6 +436,7 @@ func (n *Normalizer) emitInOrder() error {
 		if k.err != nil {
 			return k.err
 		}
+		n.count(k.report)
 		if err := context.Cause(n.ctx); err != nil {
 			return err
 		}

@@ -51,6 +51,8 @@ type Options struct {
 	Reject bool
 	// RejectedKey names the columns of Chunk.RejectedKeys, which are among Keys.
 	RejectedKey []string
+	// Sample is nil unless only the first rows are wanted.
+	Sample *Sample
 	// Memory is what the Normalizer may hold at once.
 	Memory budget.Allowance
 }
@@ -97,6 +99,8 @@ const (
 // Report counts what a load could not store as it arrived.
 type Report struct {
 	DiscardedRows, DiscardedValues int64
+	// FirstDiscard says where the first of those was, and why.
+	FirstDiscard string
 	// Variants counts the values that went to each variant column, by table and then by column.
 	Variants map[string]map[string]int64
 	// Filtered counts the root rows that row_filter has left out.

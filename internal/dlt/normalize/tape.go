@@ -163,6 +163,7 @@ func (t *tape) parse() error {
 		if s := &t.segments[i]; s.parse != nil {
 			s.firstRow = int32(len(t.spans))
 			if err := s.parse(t, s); err != nil {
+				t.segments = t.segments[:i+1]
 				return err
 			}
 		}

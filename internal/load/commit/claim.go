@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 	"github.com/silt/silt/internal/load/journal"
 )
@@ -43,7 +44,7 @@ func (c *Committer) claim(ctx context.Context, r *journal.Record) (done int64, e
 		if won, head, err = c.Journal.Claim(ctx, r); won || err != nil {
 			return head.Done, err
 		}
-		if round == 0 {
+		if observe.Count(ctx, observe.Conflicts); round == 0 {
 			continue
 		}
 		if err := retry.Backoff(ctx, round); err != nil {
@@ -136,6 +137,7 @@ func (c *Committer) checkState(ctx context.Context, r *journal.Record, n int64) 
 		moved = moved || !ok || seen != version
 	}
 	if moved {
+		observe.Count(ctx, observe.Conflicts)
 		return state, fault.Conflictf("table %s: another load moved the same cursor while this one ran; nothing was changed, so run it again", c.Table)
 	}
 	return state, nil

@@ -23,7 +23,7 @@ type Driver interface {
 type Member struct {
 	*Env
 	// Begin starts a load, which is aborted unless it is committed before Drive returns.
-	Begin func(ctx context.Context) (*Open, error)
+	Begin func() (*Open, error)
 }
 
 // Open is a load in progress.
@@ -32,6 +32,6 @@ type Open struct {
 	// Rows is nil if a load with the same key has happened.
 	Rows *normalize.Normalizer
 	// Flush waits until the rows are staged, and Commit makes the load happen. last says that no other follows in this read.
-	Flush  func(ctx context.Context) error
-	Commit func(ctx context.Context, last bool) error
+	Flush  func() error
+	Commit func(last bool) error
 }

@@ -25,12 +25,24 @@ type Env struct {
 	Project  *config.Project
 	// Warn adds a remark to the load's summary.
 	Warn func(message string)
-	kept *sync.Map
+	// DryRun says that the source must change nothing.
+	DryRun bool
+	kept   *sync.Map
 }
 
 // NewEnv returns the environment of one run of a resource.
 func NewEnv(resource string, settings config.Section, project *config.Project, warn func(string)) Env {
-	return Env{resource, settings, project, warn, new(sync.Map)}
+	return Env{Resource: resource, Settings: settings, Project: project, Warn: warn, kept: new(sync.Map)}
+}
+
+// PreActions returns the statements to run before reading. A dry run has none, since they may write.
+func (e *Env) PreActions() []string {
+	actions := e.Settings.Texts("pre_actions")
+	if e.DryRun && len(actions) > 0 {
+		e.Warn("pre_actions were not run, since they may write to the source; a run may see other rows")
+		return nil
+	}
+	return actions
 }
 
 // Keep returns the run's one value of a type, which is zero at first. In it a source keeps its table open between loads.

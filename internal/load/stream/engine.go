@@ -38,6 +38,10 @@ type engine struct {
 	due       time.Time
 	bytes     int64
 	committed bool
+
+	// pulse waits to be passed on, and pulsed is when the last one was.
+	pulse  *Pulse
+	pulsed time.Time
 }
 
 func newEngine(o Options, reader source.Reader) *engine {
@@ -94,6 +98,7 @@ func (e *engine) drain(ctx context.Context, q *queue) error {
 			}
 		}
 		if closed {
+			e.passPulse()
 			return nil
 		}
 	}
@@ -326,6 +331,14 @@ func (e *engine) finish(ctx context.Context, span []item) error {
 
 // commit commits every open load, and then records and acknowledges the positions.
 func (e *engine) commit(ctx context.Context) error {
+	err := e.commitOpen(ctx)
+	if err == nil {
+		e.passPulse()
+	}
+	return err
+}
+
+func (e *engine) commitOpen(ctx context.Context) error {
 	if e.partitions != nil {
 		return e.partitions.commit(ctx)
 	}
@@ -408,7 +421,7 @@ func (e *engine) advance(ctx context.Context, stored bool) error {
 			return fmt.Errorf("the rows are committed, but the stream's position is not, which the next run mends: %w", err)
 		}
 	}
-	if listener, ok := e.reader.(source.Acknowledger); ok && len(durable) > 0 {
+	if listener, ok := e.reader.(source.Acknowledger); ok && len(durable) > 0 && !e.DryRun {
 		if err := listener.Acknowledge(ctx, durable); err != nil {
 			e.Warn(fmt.Sprintf("the rows are committed, but the source could not be told: %v", err))
 		}

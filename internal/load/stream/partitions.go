@@ -134,23 +134,10 @@ func (p *Partitions) end() {
 	}
 }
 
-// post has the engine make a call, in its turn.
-func (p *Partitions) post(bytes int64, call func(ctx context.Context, sent time.Time) error) error {
-	s := p.sink
-	s.lock.Lock()
-	defer s.lock.Unlock()
-	if s.err == nil {
-		s.streams.Store(true)
-		s.bytes += bytes
-		s.send(item{kind: callItem, row: call})
-	}
-	return s.err
-}
-
-// call is post, and waits.
+// call has the engine make a call, and waits.
 func (p *Partitions) call(call func(context.Context) error) error {
 	done := make(chan struct{})
-	err := p.post(0, func(ctx context.Context, _ time.Time) error {
+	err := p.sink.post(0, func(ctx context.Context, _ time.Time) error {
 		err := call(ctx)
 		if err == nil {
 			close(done)
@@ -246,7 +233,7 @@ func (p *Partitions) look(t *Table, call func(context.Context, *family) error) e
 
 // Send hands over pieces of about so many bytes. They are committed together with the positions, which may also go back.
 func (p *Partitions) Send(t *Table, pieces []Piece, bytes int64, positions []source.Position) error {
-	return p.post(bytes, func(ctx context.Context, sent time.Time) error {
+	return p.sink.post(bytes, func(ctx context.Context, sent time.Time) error {
 		e := p.engine
 		f := e.families[t]
 		for _, piece := range pieces {
@@ -411,7 +398,7 @@ func (p *Partitions) advance(ctx context.Context, open []*family, results []writ
 }
 
 func (p *Partitions) tell(ctx context.Context, durable []source.Position) {
-	if p.onDurable == nil || len(durable) == 0 {
+	if p.onDurable == nil || p.engine.DryRun || len(durable) == 0 {
 		return
 	}
 	if err := p.onDurable(ctx, durable); err != nil {

@@ -30,7 +30,7 @@ const (
 	overflowItem
 	// syncItem asks for a commit, and has a channel to close then.
 	syncItem
-	// callItem has a function of Partitions, for the engine to call.
+	// callItem has a function for the engine to call.
 	callItem
 	// lastItem ends the rows of a source that has ended well.
 	lastItem

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/internal/dlt/normalize"
@@ -215,7 +216,7 @@ func (r *Replica) Failures() map[string]Failure {
 }
 
 // Copy commits one load to a table that is not live, which is then complete up to at. read sends its rows.
-func (r *Replica) Copy(ctx context.Context, t *Table, o writer.Options, at source.Position, read func(*extract.Request, *normalize.Normalizer) error) error {
+func (r *Replica) Copy(ctx context.Context, t *Table, o writer.Options, at source.Position, read func(context.Context, *extract.Request, *normalize.Normalizer) error) error {
 	l, err := t.Writer.Begin(ctx, o)
 	if err != nil {
 		return err
@@ -225,7 +226,7 @@ func (r *Replica) Copy(ctx context.Context, t *Table, o writer.Options, at sourc
 	if err != nil {
 		return err
 	}
-	if err := read(r.engine.Request(t, l), rows); err != nil {
+	if err := l.Read(ctx, func(ctx context.Context) error { return read(ctx, r.engine.Request(t, l), rows) }); err != nil {
 		return err
 	}
 	if err := l.Flush(ctx); err != nil {

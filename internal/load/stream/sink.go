@@ -92,6 +92,18 @@ func (s *sink) control(it item) error {
 	return s.err
 }
 
+// post has the engine make a call, in its turn.
+func (s *sink) post(bytes int64, call func(ctx context.Context, sent time.Time) error) error {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	if s.err == nil {
+		s.streams.Store(true)
+		s.bytes += bytes
+		s.send(item{kind: callItem, row: call})
+	}
+	return s.err
+}
+
 // send ends the span with end, and queues it.
 func (s *sink) send(end item) {
 	if s.started.IsZero() {

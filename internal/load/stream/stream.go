@@ -55,6 +55,11 @@ type Options struct {
 	MaxBatch        int64
 	// Memory is what the queue may hold.
 	Memory budget.Allowance
+	// Pulsed hears of the source's pulses.
+	Pulsed func(Pulse)
+	// DryRun tells the source of no commit. Enough, which may be nil, ends when its sample is full.
+	DryRun bool
+	Enough context.Context
 
 	// The others are for a Replicator. Reopen has Table describe each table anew, and Request describes a copy to its source.
 	Reopen  func()
@@ -68,6 +73,8 @@ type Options struct {
 
 // stopGrace is how long a stream that is told to stop has for its last commit. Kubernetes allows 30 seconds.
 const stopGrace = 25 * time.Second
+
+var errEnough = errors.New("the sample is full")
 
 // Run reads the source once. When ctx ends or the source fails, it commits up to the last checkpoint.
 // It returns io.EOF if the source has, and nothing else has failed.
@@ -112,10 +119,14 @@ func Run(ctx context.Context, reader source.Reader, o Options) error {
 		}
 		written <- err
 	}()
+	if o.Enough != nil && e.replica == nil {
+		defer context.AfterFunc(o.Enough, func() { stopReading(errEnough) })()
+	}
 	readErr := reader.Read(reading, from, out)
+	enough := context.Cause(reading) == errEnough && readErr != nil
 	// An EOF that is wrapped is a connection that broke.
 	ended := readErr == io.EOF
-	if ended {
+	if ended || enough && !out.streams.Load() {
 		readErr = nil
 	}
 	if readErr == nil {
@@ -130,6 +141,8 @@ func Run(ctx context.Context, reader source.Reader, o Options) error {
 		return &CommitError{writeErr}
 	case readErr == nil && ended:
 		return io.EOF
+	case enough:
+		return ctx.Err()
 	}
 	return readErr
 }

@@ -237,6 +237,7 @@ func (rs *Results) Report() Report {
 		report := r.Staged.Report
 		sum.DiscardedRows += report.DiscardedRows
 		sum.DiscardedValues += report.DiscardedValues
+		sum.FirstDiscard = cmp.Or(sum.FirstDiscard, report.FirstDiscard)
 		sum.Filtered += report.Filtered
 		sum.Rejected.Add(report.Rejected)
 		sum.CutTimestamps += report.CutTimestamps

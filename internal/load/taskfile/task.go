@@ -149,6 +149,7 @@ type Staged struct {
 type Report struct {
 	DiscardedRows        int64                       `json:"discarded_rows,omitempty"`
 	DiscardedValues      int64                       `json:"discarded_values,omitempty"`
+	FirstDiscard         string                      `json:"first_discard,omitempty"`
 	Variants             map[string]map[string]int64 `json:"variants,omitempty"`
 	Filtered             int64                       `json:"filtered,omitempty"`
 	CutTimestamps        int64                       `json:"cut_timestamps,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -54,6 +55,8 @@ type Load struct {
 	loaded, unloaded journal.FileSet
 
 	normalizer *normalize.Normalizer
+	// sampling is nil unless the load takes only the first rows.
+	sampling *sampling
 	// keys takes the keys that a mirror's source lists, and is nil until it does.
 	keys        *normalize.Normalizer
 	keysFlushed bool
@@ -87,7 +90,7 @@ func (w *Writer) newLoad(ctx context.Context, o Options) (*Load, error) {
 	if err := l.readHints(nil); err != nil {
 		return nil, err
 	}
-	l.target.GiveUp = l.Hints.Refresh
+	l.target.GiveUp, l.sampling = l.Hints.Refresh, w.config.Preview.newSampling()
 	l.target.Memory, l.leave = w.config.Pool.Join()
 	return l, nil
 }
@@ -208,7 +211,7 @@ func (l *Load) Memory() budget.Allowance { return l.target.Memory }
 
 // Rows returns what takes the load's rows. ctx must last until Flush, Commit or Abort.
 func (l *Load) Rows(ctx context.Context) (*normalize.Normalizer, error) {
-	return l.startRows(ctx, nil, l.write)
+	return l.startRows(l.Scope(ctx), nil, l.write)
 }
 
 func (l *Load) startRows(ctx context.Context, pins normalize.Pins, write func(context.Context, normalize.Chunk) error) (*normalize.Normalizer, error) {
@@ -218,6 +221,9 @@ func (l *Load) startRows(ctx context.Context, pins normalize.Pins, write func(co
 	options := l.Hints.Normalize()
 	options.LoadID, options.Pins, options.Memory = l.ID, pins, l.target.Memory.For(budget.Parsing)
 	options.RejectedKey = l.sparedKey()
+	if l.sampling != nil {
+		options.Sample = &l.sampling.Sample
+	}
 	// An export follows its source's types, so its rows need not fit the table.
 	if l.tables != nil && l.export == nil {
 		options.Existing = func(table, _ string) (*arrow.Schema, error) { return l.tables.Existing(ctx, table) }
@@ -257,6 +263,7 @@ func (l *Load) write(ctx context.Context, chunk normalize.Chunk) error {
 			return err
 		}
 	}
+	l.Preview.show(l.Hints.Table, chunk)
 	return l.out.Write(ctx, chunk)
 }
 
@@ -309,11 +316,13 @@ func (l *Load) takesVariants() bool {
 
 // Commit makes the load happen, and ends it. txn may be nil.
 func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
+	ctx = l.Scope(ctx)
 	defer l.Abort(ctx)
 	result := Result{ID: l.ID}
 	if l.Repeated {
 		result.Result = l.out.Unchanged()
 		result.Repeated = true
+		Measure(ctx, result, time.Now())
 		return result, l.publishSchema(ctx)
 	}
 	if err := l.Flush(ctx); err != nil {
@@ -335,13 +344,15 @@ func (l *Load) Commit(ctx context.Context, txn *journal.Txn) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	noteOutside := l.outsideInterval()
+	noteOutside, began := l.outsideInterval(), time.Now()
 	result.Result, err = l.out.Commit(ctx, load.CommitOptions{Change: change, Variants: l.takesVariants(), Txn: txn})
 	if errors.Is(err, load.ErrLacksRows) {
 		return result, &NeedsAllRows{Reason: "the table lacked some from before the cursor"}
 	} else if err != nil {
 		return result, err
 	}
+	Measure(ctx, result, began)
+	l.endSample(&result)
 	noteOutside(ctx, &result)
 	result.Incremental = result.Incremental && !l.Hints.Mirrors()
 	result.Unguarded = l.Hints.Disposition == journal.Append && l.rows.Load() > 0 && len(change.Cursors)+len(change.Files) == 0
@@ -368,7 +379,7 @@ func (l *Load) checkHardDelete(result *Result) {
 
 // maintain looks after the tables that the load has committed to. The load stands whatever happens here.
 func (l *Load) maintain(ctx context.Context, result *Result) {
-	if l.tables == nil || !l.AutoMaintain && l.Export == nil {
+	if l.tables == nil || l.Preview != nil || !l.AutoMaintain && l.Export == nil {
 		return
 	}
 	for _, table := range result.Tables {

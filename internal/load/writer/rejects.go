@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/rejects"
@@ -73,6 +74,9 @@ func (l *Load) setAside(ctx context.Context, chunk normalize.Chunk) (normalize.C
 	}
 	if err := l.Hints.Rejects.CheckSoFar(l.bad.Tally); err != nil {
 		return chunk, err
+	}
+	if l.Preview != nil {
+		l.Preview.Rows(l.Hints.Rejects.Table, rejects.Rows(fresh, clock.Now(ctx)))
 	}
 	return chunk, l.tables.WriteRejects(ctx, l.Hints.Rejects.Table, fresh)
 }

@@ -37,8 +37,12 @@ func (r Result) Notes() []string {
 	if r.Rejected.Rejects > 0 && !r.Repeated {
 		notes = append(notes, fmt.Sprintf("%s rejected into %s; the first: %s", r.Rejected, r.RejectsTable, r.Rejected.First))
 	}
-	count(r.Report.DiscardedRows, "row", "discarded by the schema contract")
-	count(r.Report.DiscardedValues, "value", "discarded by the schema contract")
+	discarded := "discarded by the schema contract"
+	if r.Report.FirstDiscard != "" {
+		discarded += "; the first: " + r.Report.FirstDiscard
+	}
+	count(r.Report.DiscardedRows, "row", discarded)
+	count(r.Report.DiscardedValues, "value", discarded)
 	for _, table := range slices.Sorted(maps.Keys(r.Report.Variants)) {
 		for _, column := range slices.Sorted(maps.Keys(r.Report.Variants[table])) {
 			count(r.Report.Variants[table][column], "value", "of another type went to the variant column "+table+"."+column)

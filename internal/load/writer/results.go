@@ -111,7 +111,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks i
 	}
 	result.EmptyPartitionValues += report.EmptyPartitionValues
 	result.Report = normalize.Report{
-		DiscardedRows: report.DiscardedRows, DiscardedValues: report.DiscardedValues, Variants: report.Variants,
+		DiscardedRows: report.DiscardedRows, DiscardedValues: report.DiscardedValues, FirstDiscard: report.FirstDiscard, Variants: report.Variants,
 		CutTimestamps: report.CutTimestamps, Warnings: report.Warnings, Filtered: report.Filtered,
 	}
 	if err != nil {

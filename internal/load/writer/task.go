@@ -80,7 +80,7 @@ func (l *Load) stagePart(ctx context.Context, t *taskfile.Task, staged *taskfile
 		return err
 	}
 	staged.Variants, staged.Report = l.takesVariants(), taskfile.Report{
-		DiscardedRows: l.report.DiscardedRows, DiscardedValues: l.report.DiscardedValues, Variants: l.report.Variants,
+		DiscardedRows: l.report.DiscardedRows, DiscardedValues: l.report.DiscardedValues, FirstDiscard: l.report.FirstDiscard, Variants: l.report.Variants,
 		CutTimestamps: l.report.CutTimestamps, Warnings: l.report.Warnings, Rejected: l.bad.Tally, Filtered: l.report.Filtered,
 	}
 	staged.Read = l.read

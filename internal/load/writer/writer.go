@@ -5,6 +5,7 @@ package writer
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,8 @@ type Config struct {
 	Placeholders map[string]string
 	// Progress, which may be nil, hears of each run of root rows.
 	Progress func(rows int64)
+	// Preview is nil unless this is a dry run.
+	Preview *Preview
 }
 
 // Export is the policy of a managed export.
@@ -84,6 +87,9 @@ func (w *Writer) Begin(ctx context.Context, o Options) (*Load, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx = l.Scope(ctx)
+	startCounters(ctx)
+	slog.DebugContext(ctx, "a load begins")
 	if err := l.begin(ctx); err != nil {
 		l.Abort(ctx)
 		return nil, err

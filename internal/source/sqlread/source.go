@@ -105,7 +105,7 @@ func (s Source) Read(ctx context.Context, _ source.Positions, out source.Sink) e
 }
 
 func (s Source) readRange(ctx context.Context, run *extract.Request, keys keyRange, n *normalize.Normalizer) error {
-	actions, pageSize, limit := run.Settings.Texts("pre_actions"), run.Settings.Count("page_size", 0), run.Settings.Count("sql_limit", 0)
+	actions, pageSize, limit := run.PreActions(), run.Settings.Count("page_size", 0), run.Settings.Count("sql_limit", 0)
 	if run.Mirrors && limit > 0 {
 		return fault.Configf("sql_limit: a mirror would delete the rows past the limit; drop it, or use the strategy upsert")
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 )
 
@@ -99,6 +100,7 @@ func (r *reader) resume(cause error) error {
 	if err := r.store.policy.Wait(r.ctx, &r.breaks, retry.Transient(cause)); err != nil {
 		return err
 	}
+	observe.Count(r.ctx, observe.StoreRetries)
 	return r.open()
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/silt/silt/credentials"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 	"github.com/silt/silt/internal/store/storeoption"
 	"github.com/silt/silt/storage"
@@ -44,11 +45,25 @@ func (s *store) URL() string { return s.url }
 
 // do sends a request about key, as often as it takes.
 func (s *store) do(ctx context.Context, verb, key string, attempt func() error) error {
+	if err := s.checkKey(ctx, verb, key); err != nil {
+		return err
+	}
+	again := false
+	return s.policy.Do(ctx, func() error {
+		if observe.Request(ctx, strings.Replace(verb, "look up", "stat", 1)); again {
+			observe.Count(ctx, observe.StoreRetries)
+		}
+		again = true
+		return s.failure(verb, key, attempt())
+	})
+}
+
+func (s *store) checkKey(ctx context.Context, verb, key string) error {
 	// Servers and proxies may resolve "..", and so reach outside the table.
 	if strings.Contains("/"+key+"/", "/../") {
 		return s.failure(verb, key, fs.ErrInvalid)
 	}
-	return s.policy.Do(ctx, func() error { return s.failure(verb, key, attempt()) })
+	return ctx.Err()
 }
 
 func (s *store) failure(verb, key string, err error) error {

@@ -26,7 +26,7 @@ type ParallelWriter interface {
 }
 
 func (s *store) Upload(ctx context.Context, key string) (storage.Writer, error) {
-	if err := s.do(ctx, "write", key, func() error { return nil }); err != nil {
+	if err := s.checkKey(ctx, "write", key); err != nil {
 		return nil, err
 	}
 	w := &writer{store: s, key: key}

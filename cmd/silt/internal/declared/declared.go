@@ -60,6 +60,9 @@ type Section struct {
 	Kind extract.Kind
 }
 
+// Changing reports that the section can stand for other resources each time.
+func (s Section) Changing() bool { return s.Kind.Changing != nil && s.Kind.Changing(&s.Env) }
+
 // Sections returns the named sections, or all of them if names is empty, once their keys have been checked.
 func Sections(project *config.Project, names []string) ([]Section, error) {
 	all := project.Root.Over().Sub("resources")
@@ -80,6 +83,9 @@ func Sections(project *config.Project, names []string) ([]Section, error) {
 		}
 		kind, err := kindOf(all.Sub(name))
 		if err != nil {
+			return nil, err
+		}
+		if _, err := all.Sub(name).Interval("every"); err != nil {
 			return nil, err
 		}
 		sections = append(sections, Section{extract.NewEnv(name, all.Sub(name), project, func(string) {}), kind})
@@ -120,11 +126,13 @@ func Snapshots(ctx context.Context, project *config.Project, name string) ([]ext
 	return nil, fault.Configf(`[resources.%s] does not have source = "iceberg"; for a Delta table, use silt history`, name)
 }
 
-// Probe tries the sources that can be tried, and returns what it has found.
-func Probe(ctx context.Context, p *pipeline.Pipeline, project *config.Project) (findings []pipeline.Finding, err error) {
+// Probe tries each source, and returns what it has found.
+func Probe(ctx context.Context, p *pipeline.Pipeline, project *config.Project, hints []pipeline.Hint) (findings []pipeline.Finding, err error) {
 	sections, err := Sections(project, nil)
+	var others []string
 	for _, section := range sections {
 		if section.Kind.Probe == nil {
+			others = append(others, section.Resource)
 			continue
 		}
 		report := func(status, detail string) {
@@ -135,5 +143,13 @@ func Probe(ctx context.Context, p *pipeline.Pipeline, project *config.Project) (
 			err = errors.Join(err, fmt.Errorf("resource %s: %w", section.Resource, failed))
 		}
 	}
-	return findings, err
+	if len(others) == 0 {
+		return findings, err
+	}
+	resources, failed := Resources(ctx, project, others)
+	if failed != nil {
+		return findings, errors.Join(err, failed)
+	}
+	read, failed := p.CheckSources(ctx, resources, hints...)
+	return append(findings, read...), errors.Join(err, failed)
 }

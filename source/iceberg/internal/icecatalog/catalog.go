@@ -51,7 +51,7 @@ func New(run *extract.Env) (*Catalog, error) {
 		return s
 	}
 	c := &Catalog{
-		run: run, PreActions: s.Texts("pre_actions"), properties: map[string]string{},
+		run: run, PreActions: run.PreActions(), properties: map[string]string{},
 		kind: holder("catalog_type").Choice("catalog_type", filesystemKind, jdbcKind, restKind),
 		uri:  holder("catalog_uri").Location("catalog_uri"), warehouse: holder("url").Location("url"),
 		name: holder("catalog_name").String("catalog_name"), schema: holder("catalog_schema").String("catalog_schema"),

@@ -74,6 +74,9 @@ type partition struct {
 	checked int32
 	// level is the last time at which there was nothing more to fetch.
 	level time.Time
+	// stable is the end as of the last fetch, and stamp the time of the last record that was handled.
+	stable int64
+	stamp  time.Time
 	// held is set while the head of the queue waits for the other half of a change of key.
 	held *half
 }
@@ -96,6 +99,7 @@ func (p *partition) position() source.Position {
 
 // pop follows the handling of the head of the queue.
 func (p *partition) pop() {
+	p.stamp = p.queue[0].Timestamp
 	p.Last, p.Epoch, p.queue, p.held = p.queue[0].Offset, p.queue[0].LeaderEpoch, p.queue[1:], nil
 	if len(p.queue) == 0 {
 		p.queue = nil

@@ -81,6 +81,9 @@ func (r *run) read(ctx context.Context) error {
 			return err
 		case failure == nil:
 			streak = retry.Streak{}
+			if err := r.out.SendPulse(r.pulse()); err != nil {
+				return err
+			}
 			continue
 		}
 		if r.discovered = (time.Time{}); !retry.IsTransient(failure) {
@@ -153,6 +156,7 @@ func (r *run) take(ctx context.Context, p *partition, f *broker.Fetch, asked tim
 	if p.queue != nil {
 		records = append(p.queue, records...)
 	}
+	p.stable = f.Stable
 	if p.queue, p.next, p.fetched = records, next, true; next >= f.Stable {
 		p.level = asked
 	}

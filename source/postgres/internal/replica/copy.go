@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/cast"
 	"github.com/silt/silt/internal/batch/deltaschema"
@@ -118,15 +119,22 @@ var errRetyped = errors.New("retyped")
 
 func (o *round) copy(ctx context.Context, m member, from snapshot) error {
 	reason := o.note(m.name, func(*record) {}).reason
-	err := o.load(ctx, m, from, writer.Options{Append: !o.log && !m.Exists, Mirror: !o.log && m.Exists})
-	if errors.Is(err, errRetyped) {
+	retyped, err := o.copyOrRetype(ctx, m, from)
+	if retyped {
 		reason = "a column has a type that its old one cannot widen to; the table now has just the source's columns and types"
-		err = o.load(ctx, m, from, writer.Options{Mirror: true, Refresh: true})
 	}
 	if err == nil && m.Offset > 0 && !o.refresh {
 		o.warnOnce(fmt.Sprintf("%s was copied again, since %s", m.table, reason))
 	}
 	return err
+}
+
+func (o *round) copyOrRetype(ctx context.Context, m member, from snapshot) (retyped bool, err error) {
+	err = o.load(ctx, m, from, writer.Options{Append: !o.log && !m.Exists, Mirror: !o.log && m.Exists})
+	if errors.Is(err, errRetyped) {
+		return true, o.load(ctx, m, from, writer.Options{Mirror: true, Refresh: true})
+	}
+	return false, err
 }
 
 func (o *round) load(ctx context.Context, m member, from snapshot, options writer.Options) error {
@@ -144,7 +152,7 @@ func (o *round) load(ctx context.Context, m member, from snapshot, options write
 		now.Kept = m.shape.followedBy(now).Kept
 	}
 	at := source.Position{Offset: from.at, Token: encode(now)}
-	return o.replica.Copy(ctx, m.Table, options, at, func(request *extract.Request, rows *normalize.Normalizer) error {
+	return o.replica.Copy(ctx, m.Table, options, at, func(ctx context.Context, request *extract.Request, rows *normalize.Normalizer) error {
 		// The application's DDL need not wait for the commit.
 		defer db.close()
 		var err error

@@ -33,6 +33,9 @@ type run struct {
 	joined bool
 	// target is where a run that does not follow may end.
 	target int64
+	// goal is the end of the log as of a recent moment. Reaching it shows how far behind the tables are.
+	goal   int64
+	goalAt time.Time
 
 	mu      sync.Mutex
 	records map[string]*record
@@ -78,6 +81,9 @@ func (reader Reader) Read(ctx context.Context, _ source.Positions, out source.Si
 	if reader.task != nil {
 		return reader.task(ctx, r)
 	}
+	if env.DryRun {
+		return r.preview(ctx)
+	}
 	err = r.replicate(ctx)
 	switch _, final := errors.AsType[*stream.FinalError](err); {
 	case ctx.Err() != nil:
@@ -96,9 +102,11 @@ func (r *run) replicate(ctx context.Context) (err error) {
 	if err := r.lock(ctx); err != nil {
 		return err
 	}
+	r.goalAt = time.Now()
 	if r.target, err = r.presentEnd(ctx); err != nil {
 		return err
 	}
+	r.goal = r.target
 	for again := true; again; {
 		if again, err = r.round(ctx); err != nil {
 			return err

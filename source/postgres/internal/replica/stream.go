@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/load/stream"
 	"github.com/silt/silt/internal/source/sqlread"
 	"github.com/silt/silt/source"
 )
@@ -74,7 +75,9 @@ func (s *streamer) run(ctx context.Context) error {
 			err = s.send(ctx)
 		case !s.inTx && (caughtUp || s.uncovered > limit || w.due.Load() && !time.Now().Before(s.nextLook)):
 			w.due.Store(false)
-			err = s.checkpoint(ctx)
+			if err = s.checkpoint(ctx); err == nil {
+				err = s.pulse(ctx)
+			}
 			ended = caughtUp || !s.copies.running() && (s.copies.count > 0 || s.pending())
 		}
 		if err != nil {
@@ -370,6 +373,24 @@ func (s *streamer) checkpoint(ctx context.Context) error {
 	}
 	s.checkpointed, s.uncovered = s.position, 0
 	return s.out.Checkpoint(source.Position{Offset: s.position})
+}
+
+// pulse follows a checkpoint. There is none while anything keeps a table from being level.
+func (s *streamer) pulse(ctx context.Context) (err error) {
+	if s.position < s.goal || s.note(settingsRecord, func(*record) {}).err != nil {
+		return nil
+	}
+	for _, m := range s.members {
+		if !m.live {
+			return nil
+		}
+	}
+	if err := s.replica.SendPulse(stream.Pulse{Level: true, Lags: []stream.Lag{{Complete: s.goalAt}}}); err != nil {
+		return err
+	}
+	s.goalAt = time.Now()
+	s.goal, err = one[int64](ctx, s.db, presentLSN+" - '0/0'")
+	return err
 }
 
 // sendColumns has a table take new columns that no row has brought.

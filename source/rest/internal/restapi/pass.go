@@ -129,11 +129,11 @@ func (p *pass) commit(ctx context.Context, targets []*target) (err error) {
 		if t.load.Commit == nil { // It is only compared.
 			continue
 		}
-		if err := t.load.Commit(ctx, p.At == nil); err != nil {
+		if err := t.load.Commit(p.At == nil); err != nil {
 			return p.blame(t.node, err)
 		}
 		if t.bytes, t.committed = 0, t.rows; p.At != nil {
-			if t.load, err = t.begin(ctx); err != nil {
+			if t.load, err = t.begin(); err != nil {
 				return err
 			}
 			if err := t.carryOn(); err != nil {

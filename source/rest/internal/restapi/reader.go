@@ -44,8 +44,8 @@ func Declare(_ context.Context, env *extract.Env) ([]extract.Declared, error) {
 // Read is for a comparison, which commits nothing.
 func (r Reader) Read(ctx context.Context, _ source.Positions, out source.Sink) error {
 	request, rows := extract.Unwrap(out)
-	open := &extract.Open{Request: request, Rows: rows, Flush: func(context.Context) error { return rows.Err() }}
-	return r.Drive(ctx, []extract.Member{{Env: request.Env, Begin: func(context.Context) (*extract.Open, error) { return open, nil }}}, new(sync.Map))
+	open := &extract.Open{Request: request, Rows: rows, Flush: func() error { return rows.Err() }}
+	return r.Drive(ctx, []extract.Member{{Env: request.Env, Begin: func() (*extract.Open, error) { return open, nil }}}, new(sync.Map))
 }
 
 func treeOf(members []extract.Member, shared *sync.Map) (nodes []*node, err error) {
@@ -85,7 +85,7 @@ func (Reader) Drive(ctx context.Context, members []extract.Member, shared *sync.
 		}
 		if t.load.Rows != nil {
 			targets = append(targets, t)
-		} else if err := t.load.Commit(ctx, true); err != nil {
+		} else if err := t.load.Commit(true); err != nil {
 			return err
 		}
 	}

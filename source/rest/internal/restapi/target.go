@@ -23,7 +23,7 @@ import (
 // target is a resource whose rows are loaded.
 type target struct {
 	*node
-	begin func(context.Context) (*extract.Open, error)
+	begin func() (*extract.Open, error)
 	load  *extract.Open
 	state state
 	// from has the lowest cursor value that is wanted of this resource and of each above it, and followed what was stored for those above.
@@ -52,7 +52,7 @@ func commitsInParts(h hints.Hints) bool {
 
 // open begins the first load of a read, and works out where that starts.
 func (t *target) open(ctx context.Context) (err error) {
-	if t.load, err = t.begin(ctx); err != nil || t.load.Rows == nil {
+	if t.load, err = t.begin(); err != nil || t.load.Rows == nil {
 		return err
 	}
 	if _, err := t.load.Values.Get(stateKey, &t.state); err != nil || t.state.Format > stateFormat {
@@ -196,7 +196,7 @@ func (t *target) hand(ctx context.Context) error {
 	t.load.Progress(int64(len(t.text)))
 	err := t.load.Rows.ReadJSON(ctx, name, bytes.NewReader(t.text))
 	if t.text, t.handed = t.text[:0], t.rows; err != nil {
-		return cmp.Or(t.load.Flush(ctx), err)
+		return cmp.Or(t.load.Flush(), err)
 	}
 	return nil
 }
@@ -246,7 +246,7 @@ func (t *target) stage(ctx context.Context, r read) error {
 	if err := t.hand(ctx); err != nil {
 		return err
 	}
-	if err := t.load.Flush(ctx); err != nil {
+	if err := t.load.Flush(); err != nil {
 		return err
 	}
 	for n := range t.followed {
