@@ -4,12 +4,13 @@ import contextlib
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyspark
@@ -57,67 +58,98 @@ def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
         yield url
 
 
-def staging_executor() -> int | None:
-    """An executor that descends from this test, and in which silt stage is running."""
+def staging_executors() -> Iterator[tuple[int, int, str]]:
+    """The executors that descend from this test and in which silt stage is running, each with that process and its task."""
     processes = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             parent = int((folder / "stat").read_text().rpartition(")")[2].split()[1])
             processes[int(folder.name)] = parent, (folder / "cmdline").read_bytes()
-    for pid, (_, command) in processes.items():
-        executor = None
+    for stage, (_, command) in processes.items():
+        pid, executor = stage, None
         while command.endswith(b"\0stage\0") and pid in processes and pid != os.getpid():
             if b"CoarseGrainedExecutorBackend" in processes[pid][1]:
                 executor = pid
             pid = processes[pid][0]
         if executor and pid == os.getpid():
-            return executor
-    return None
+            with contextlib.suppress(OSError):
+                yield executor, stage, Path(f"/proc/{stage}/fd/0").read_text()
 
 
-def test_spark_loses_an_executor(silt: Silt, cluster: str, moto: Server) -> None:
-    server, rows, files = moto.fresh(), 12_000, 10
-    s3, prefix = aws_client("s3", server.credentials["endpoint_url"]), server.url.removeprefix("s3://lake/")
-    # The column "late" comes after the rows that the plan looks at, as a number in one task and as text in another.
-    late = {3: {"late": 1}, 8: {"late": "one"}}
-    for number in range(files):
-        ids = range(number * rows, (number + 1) * rows)
-        text = "".join(json.dumps({"id": i, "tags": [i]} | late.get(number, {})) + "\n" for i in ids).encode()
-        name, body = ("jsonl.gz", gzip.compress(text)) if number == 0 else ("jsonl", text)
-        s3.put_object(Bucket="lake", Key=f"{prefix}/landing/{number}.{name}", Body=body)
-    silt.configure(f'[destination.delta]\nbucket_url = "{server.url}"\n[resources.events]\npath = "{server.url}/landing"\n')
-    keys = "".join(f'{key} = "{value}"\n' for key, value in server.credentials.items())
-    (silt.folder / "secrets.toml").write_text(f"[destination.delta.credentials]\n{keys}")
+def round_of(task: str) -> str:
+    """The tasks of a merge's round share the file that describes them."""
+    parsed = json.loads(task)
+    return str(parsed["work"]["orders"]["file"] if "work" in parsed else parsed.get("round", 0))
 
+
+def run_job(silt: Silt, cluster: str, *args: str) -> tuple[str, int]:
+    """Kills an executor and its silt in each round. Returns the job's output, and the number of rounds."""
     submit: list[str | Path] = [SPARK / "bin/spark-submit", "--master", cluster, "--executor-memory", "512m"]
     submit += ["--driver-java-options", QUICK_JVM, "--conf", f"spark.executor.extraJavaOptions={QUICK_JVM}"]
     for setting in f"spark.driver.host={HOST}", f"spark.executorEnv.SPARK_LOCAL_IP={HOST}", "spark.ui.enabled=false":
         submit += ["--conf", setting]
-    submit += [ROOT / "spark/silt_job.py", "events", "--tasks", str(files), "--binary", silt.binary]
-    log = silt.folder / "job.log"
+    submit += [ROOT / "spark/silt_job.py", *args, "--binary", silt.binary]
+    log, rounds, deadline = silt.folder / "job.log", set(), time.monotonic() + 480
     with log.open("w") as out:
         job = subprocess.Popen(submit, cwd=silt.folder, env=silt.env | SPARK_ENV, stdout=out, stderr=out, start_new_session=True)
     try:
-        executor, deadline = None, time.monotonic() + 240
-        while executor is None:
-            assert job.poll() is None and time.monotonic() < deadline, log.read_text()[-4000:]
-            if s3.list_objects_v2(Bucket="lake", Prefix=f"{prefix}/silt_dataset/events/part-")["KeyCount"] >= 3:
-                executor = staging_executor()
+        while job.poll() is None:
+            assert time.monotonic() < deadline, log.read_text()[-4000:]
+            for executor, stage, task in staging_executors():
+                if round_of(task) not in rounds:
+                    rounds.add(round_of(task))
+                    for pid in executor, stage:
+                        with contextlib.suppress(ProcessLookupError):
+                            os.kill(pid, signal.SIGKILL)
             time.sleep(0.02)
-        os.kill(executor, signal.SIGKILL)
-        assert job.wait(timeout=240) == 0, log.read_text()[-4000:]
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(job.pid, signal.SIGKILL)
-
     told = log.read_text()
-    assert "Lost executor" in told and "different types" in told and SECRET_KEY not in told
-    for name, column in ("events", "id"), ("events__tags", "value"):
+    assert job.returncode == 0, told[-4000:]
+    assert len(set(re.findall(r"Lost executor (\d+)", told))) >= len(rounds) and SECRET_KEY not in told
+    return told, len(rounds)
+
+
+def test_spark_loses_an_executor_in_each_round(silt: Silt, cluster: str, moto: Server) -> None:
+    server, rows, files = moto.fresh(), 12_000, 6
+    s3, prefix = aws_client("s3", server.credentials["endpoint_url"]), server.url.removeprefix("s3://lake/")
+
+    def land(name: str, objects: Iterable[dict[str, object]]) -> None:
+        text = "".join(json.dumps(row) + "\n" for row in objects).encode()
+        s3.put_object(Bucket="lake", Key=f"{prefix}/{name}", Body=gzip.compress(text) if name.endswith(".gz") else text)
+
+    def read(name: str, column: str) -> tuple[int, list[int]]:
         table = DeltaTable(server.table(name), storage_options=server.storage_options)
-        found = QueryBuilder().register("t", table).execute(f"SELECT {column} FROM t").read_all()[column].to_pylist()
-        assert sorted(found) == list(range(rows * files))
-        assert table.version() == 0
+        found = QueryBuilder().register("t", table).execute(f"SELECT {column} AS n FROM t").read_all()["n"].to_pylist()
+        return table.version(), sorted(found)
+
+    # The column "late" comes after the rows that the plan looks at, as a number in one task and as text in another.
+    late: dict[int, dict[str, object]] = {2: {"late": 1}, 4: {"late": "one"}}
+    for number in range(files):
+        objects = ({"id": i, "n": i, "tags": [i]} | late.get(number, {}) for i in range(number * rows, (number + 1) * rows))
+        land(f"landing/{number}.jsonl" + ".gz" * (number == 0), objects)
+    changed = range(3, rows * files + 500, 7)
+    land("changes/0.jsonl", ({"id": i, "n": -i, "tags": [-i]} for i in changed))
+    silt.configure(
+        f'[destination.delta]\nbucket_url = "{server.url}"\n[resources.events]\npath = "{server.url}/landing"\n'
+        f'[resources.changes]\npath = "{server.url}/changes"\ntable_name = "events"\nwrite_disposition = "merge"\nprimary_key = "id"\n'
+    )
+    keys = "".join(f'{key} = "{value}"\n' for key, value in server.credentials.items())
+    (silt.folder / "secrets.toml").write_text(f"[destination.delta.credentials]\n{keys}")
+
+    told, rounds = run_job(silt, cluster, "events", "--tasks", str(files))
+    assert "different types" in told and rounds == 2
+    assert read("events", "n") == read("events__tags", "value") == (0, list(range(rows * files)))
     assert len(silt.rows("events", "--where", "late = 1")) == len(silt.rows("events", "--where", "late__v_text = 'one'")) == rows
+
+    told, rounds = run_job(silt, cluster, "changes", "--tasks", "3")
+    merged = sorted([-i for i in changed] + [i for i in range(rows * files) if i not in changed])
+    assert rounds == 1 + told.count("the merge needs a round") == 6
+    assert read("events", "n") == read("events__tags", "value") == (1, merged)
+
+    told, rounds = run_job(silt, cluster, "--compact", "events", "--z-order", "id,n", "--target-size", "500KB", "--tasks", "3")
+    assert "events: rewrote" in told and rounds == 1 and read("events", "n") == (2, merged)
 
 
 def step(silt: Silt, command: str, given: str) -> str:
@@ -158,3 +190,23 @@ def test_key_ranges_hold_each_row_once(silt: Silt, db: Database) -> None:
         assert not cursor or "nothing to change" in step(
             silt, "commit", step(silt, "stage", silt("plan", name, "--tasks", 5).stdout)
         )
+
+
+def test_tasks_share_the_snapshot_that_plan_holds(silt: Silt, postgres: Database) -> None:
+    postgres("CREATE TABLE t (k integer PRIMARY KEY, n integer)", "INSERT INTO t SELECT i, i FROM generate_series(0, 59) i")
+    postgres(f"ALTER DATABASE \"{postgres('SELECT current_database()')[0][0]}\" SET idle_in_transaction_session_timeout = 1000")
+    silt.configure(f'[resources.t]\nsource = "sql_database"\nurl = "{postgres.url}"\n')
+    command = [silt.binary, "plan", "t", "--tasks", "3", "--hold"]
+    with subprocess.Popen(command, cwd=silt.folder, env=silt.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as plan:
+        assert plan.stdout
+        first, *others = plan.stdout.read().splitlines()
+        results = step(silt, "stage", first)
+        # One row moves into the range that has been read, and one out of it.
+        postgres("UPDATE t SET k = -1 WHERE k = 50", "UPDATE t SET k = 100 WHERE k = 5", "DELETE FROM t WHERE k = 30")
+        time.sleep(1.2)
+        results += step(silt, "stage", "\n".join(others))
+    assert plan.returncode == 0 and len(others) == 2
+    step(silt, "commit", results)
+    assert sorted((row["k"], row["n"]) for row in silt.rows("t")) == [(i, i) for i in range(60)]
+    late = subprocess.run([silt.binary, "stage"], input=first, cwd=silt.folder, env=silt.env, capture_output=True, text=True)
+    assert late.returncode == 4 and "snapshot is gone" in late.stderr, late.stderr
