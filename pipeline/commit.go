@@ -51,6 +51,7 @@ func (p *Pipeline) CommitInRounds(ctx context.Context, results iter.Seq[Result],
 		}
 	})
 	if err == nil {
+		defer all.Close()
 		err = errors.Join(p.checkOwn(all.Plan), all.Complete())
 	}
 	if err != nil {

@@ -92,6 +92,11 @@ func (s subStore) Delete(ctx context.Context, name string) error {
 	return s.parent.Delete(ctx, s.prefix+name)
 }
 
+func (s subStore) BorrowsData() bool {
+	own, ok := s.parent.(interface{ BorrowsData() bool })
+	return ok && own.BorrowsData()
+}
+
 func (s subStore) ListsWholeFolders() bool {
 	local, ok := s.parent.(interface{ ListsWholeFolders() bool })
 	return ok && local.ListsWholeFolders()

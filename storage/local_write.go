@@ -30,6 +30,9 @@ func (s localStore) Create(ctx context.Context, name string, data []byte) error 
 	return w.Close()
 }
 
+// BorrowsData says that Create keeps no hold on its data, which may then be a mapped file.
+func (localStore) BorrowsData() bool { return true }
+
 // linkIfAbsent publishes with a hard link, which unlike a rename refuses a name that is taken.
 func linkIfAbsent(temp, path string) error {
 	err := os.Link(temp, path)

@@ -17,6 +17,7 @@ import (
 	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 	"github.com/silt/silt/internal/batch/columns"
+	"github.com/silt/silt/internal/batch/spill"
 	"github.com/silt/silt/internal/delta/property"
 	"github.com/silt/silt/storage"
 )
@@ -47,7 +48,11 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (*Snap
 	if err != nil {
 		return nil, err
 	}
+	var encoded spill.Text
+	defer encoded.Close()
+	own, ok := l.store.(interface{ BorrowsData() bool })
 	for race := range maxRaces {
+		encoded.Close()
 		listed := clock.Now(ctx)
 		if base, err = l.catchUp(ctx, base, d); err != nil {
 			if race == 0 && errors.Is(err, fault.ErrConflict) {
@@ -55,7 +60,10 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (*Snap
 			}
 			return nil, err
 		}
-		text, err := d.encode(ctx, base)
+		if err := d.encode(ctx, base, &encoded); err != nil {
+			return nil, err
+		}
+		text, err := encoded.Bytes(ok && own.BorrowsData())
 		if err != nil {
 			return nil, err
 		}

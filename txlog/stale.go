@@ -62,5 +62,5 @@ func (d *draft) outlived(horizon int64) bool {
 		removed[f.Path] = true
 	}
 	return slices.ContainsFunc(d.Adds, func(f File) bool { return !removed[f.Path] && f.ModificationTime <= limit }) ||
-		d.started.UnixMilli() <= limit && len(d.Adds)+len(d.Changes) > 0
+		d.oldestMore <= limit || d.started.UnixMilli() <= limit && len(d.Adds)+len(d.Changes) > 0
 }

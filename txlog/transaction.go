@@ -1,9 +1,10 @@
 package txlog
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/silt/silt/internal/base/clock"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/batch/spill"
 	"github.com/silt/silt/internal/delta/logvalue"
 	"github.com/silt/silt/internal/delta/property"
 )
@@ -38,6 +40,8 @@ type Transaction struct {
 	// Adds get row ids where the table tracks them, unless they have some.
 	// Removes are files as the snapshot gave them. Changes are the files of the change data feed.
 	Adds, Removes, Changes []File
+	// MoreAdds, if not nil, yields further new files, of which there may be too many for memory. It is read more than once.
+	MoreAdds iter.Seq2[File, error]
 	// NoDataChange says that the files only rearrange the table's rows.
 	NoDataChange bool
 	// Rearranged says so of single files among Adds and Removes, by their Path.
@@ -65,6 +69,8 @@ type draft struct {
 	metadata Metadata
 	// touched are the decoded paths of Adds and Removes.
 	touched map[string]bool
+	// oldestMore is the least ModificationTime of MoreAdds, and moreRows counts their rows if the table tracks those.
+	oldestMore, moreRows int64
 }
 
 func newDraft(ctx context.Context, base *Snapshot, tx Transaction) (*draft, error) {
@@ -109,7 +115,7 @@ func newDraft(ctx context.Context, base *Snapshot, tx Transaction) (*draft, erro
 	before := d.protocol
 	d.protocol = before.upgrade(needed, asked)
 	d.newProtocol = base.version < 0 || !d.protocol.equal(before)
-	if err := d.checkFiles(); err != nil {
+	if err := cmp.Or(d.checkFiles(), d.surveyMore()); err != nil {
 		return nil, err
 	}
 	return d, d.countRows(ctx, base.log.store)
@@ -187,7 +193,7 @@ func (d *draft) stampsCommits() bool {
 }
 
 // encode serialises the commit that follows base.
-func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
+func (d *draft) encode(ctx context.Context, base *Snapshot, text *spill.Text) error {
 	now := clock.Now(ctx).UnixMilli()
 	info := d.commitInfo(base, now)
 	rows := []row{{CommitInfo: info}}
@@ -195,7 +201,7 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 	if d.stampsCommits() {
 		previous, err := base.commitTime(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		stamp = max(now, previous+1)
 		info["inCommitTimestamp"], info["timestamp"] = stamp, stamp
@@ -206,7 +212,7 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 	if d.Metadata != nil {
 		m, err := d.metadataAction(base, stamp)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		rows = append(rows, row{Metadata: m})
 	}
@@ -214,9 +220,9 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 		rows = append(rows, row{Txn: &txnAction{app, d.Txns[app], &now}})
 	}
 	domains := orEmpty(maps.Clone(d.Domains))
-	adds, err := d.numberRows(base, domains)
+	adds, nextRow, err := d.numberRows(base, domains)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, domain := range slices.Sorted(maps.Keys(domains)) {
 		rows = append(rows, row{Domain: &domainAction{Domain: domain, Configuration: domains[domain]}})
@@ -230,19 +236,18 @@ func (d *draft) encode(ctx context.Context, base *Snapshot) ([]byte, error) {
 	for _, f := range d.Changes {
 		rows = append(rows, row{Change: &changeAction{Path: f.Path, PartitionValues: orEmpty(f.PartitionValues), Size: f.Size, Tags: f.Tags}})
 	}
-	var text bytes.Buffer
 	text.Grow(roomFor(d.Adds) + roomFor(d.Removes))
-	encoder := json.NewEncoder(&text)
+	encoder := json.NewEncoder(text)
 	encoder.SetEscapeHTML(false)
 	for _, r := range rows {
 		if err := encoder.Encode(r); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return text.Bytes(), nil
+	return d.encodeMore(encoder, base.version+1, nextRow)
 }
 
-// roomFor estimates the text of some actions. A buffer that grew to hold a million would take three times their size.
+// roomFor estimates the text of some actions. A buffer that grew to hold them would take three times their size.
 func roomFor(files []File) (bytes int) {
 	const fixed, perPartition = 150, 8
 	for _, f := range files {
@@ -306,15 +311,16 @@ func (d *draft) metadataAction(base *Snapshot, stamp int64) (*metadataAction, er
 }
 
 // numberRows returns the add actions, with fresh row ids where they need them, and records the new mark in domains.
-func (d *draft) numberRows(base *Snapshot, domains map[string]string) ([]*addAction, error) {
+// The ids from next on are for MoreAdds.
+func (d *draft) numberRows(base *Snapshot, domains map[string]string) (adds []*addAction, next int64, err error) {
 	mark := struct {
 		Highest int64 `json:"rowIdHighWaterMark"`
 	}{-1}
 	if text, ok := base.domains[rowTrackingDomain]; ok && d.tracksRows() && json.Unmarshal([]byte(text), &mark) != nil {
-		return nil, fault.Dataf("the %s domain of %s is damaged", rowTrackingDomain, base.log.store.URL())
+		return nil, 0, fault.Dataf("the %s domain of %s is damaged", rowTrackingDomain, base.log.store.URL())
 	}
 	before := mark.Highest
-	adds := make([]*addAction, len(d.Adds))
+	adds = make([]*addAction, len(d.Adds))
 	for i, f := range d.Adds {
 		if d.tracksRows() && f.BaseRowID == nil {
 			rows, _ := logvalue.Rows(f.Stats)
@@ -326,11 +332,11 @@ func (d *draft) numberRows(base *Snapshot, domains map[string]string) ([]*addAct
 		}
 		adds[i] = addOf(f, d.changesData(f))
 	}
-	if mark.Highest != before {
+	if next, mark.Highest = mark.Highest+1, mark.Highest+d.moreRows; mark.Highest != before {
 		text, _ := json.Marshal(mark)
 		domains[rowTrackingDomain] = string(text)
 	}
-	return adds, nil
+	return adds, next, nil
 }
 
 // commitTime is what the next in-commit timestamp must exceed.

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,9 +34,11 @@ func (a *app) commitCommand() *cobra.Command {
 			limit := settings.Memory
 			info, err := p.CommitInRounds(cmd.Context(), func(yield func(pipeline.Result) bool) {
 				for text, err := range readLines(cmd.Context(), cmd.InOrStdin()) {
-					// The lists of files lie outside the budget, as results and then as the commit's text.
-					limit += 2 * int64(len(text))
-					limitHeap(limit)
+					// Final files wait on the disk. The results of a merge or a compaction lie outside the budget.
+					if !strings.Contains(text, `"final":true`) {
+						limit += 2 * int64(len(text))
+						limitHeap(limit)
+					}
 					if readErr = err; err != nil || !yield(pipeline.Result(text)) {
 						return
 					}

@@ -105,7 +105,7 @@ func (j *journals) unfinishedIn(ctx context.Context, root string) (loads []maint
 		load := maintain.UnfinishedLoad{AppID: record.AppID(), Number: number, Started: record.Started}
 		written := record.Spread.Written(j.table)
 		if load.Final = len(written) > 0; root == j.table {
-			written = append(written, record.Spread.Passing()...)
+			written = append(written, record.Passing()...)
 		}
 		for _, f := range written {
 			load.Paths = append(load.Paths, f.Path)
@@ -113,6 +113,10 @@ func (j *journals) unfinishedIn(ctx context.Context, root string) (loads []maint
 		for i, part := range record.Tables {
 			if part.Name != j.table && (root != j.table || i > 0) {
 				continue
+			}
+			// A list goes once its record is finished, and the log has its files then.
+			if part, err = part.Unlist(ctx); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return loads, err
 			}
 			load.Final = load.Final || part.Final
 			for _, f := range part.Files {

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,7 @@ func (l *Load) checkPart(ctx context.Context, part journal.Table) error {
 			return err
 		}
 	}
-	return staging.CheckFiles(ctx, m.Store, part.Files)
+	return cmp.Or(staging.CheckFiles(ctx, m.Store, part.Files), staging.CheckList(ctx, m.Store, part.List))
 }
 
 func (l *Load) checkColumns(m *family.Member, part journal.Table) error {

@@ -65,6 +65,11 @@ func (l *locked) copy(ctx context.Context, name string, data []byte) error {
 	return l.taken(name)
 }
 
+func (l *locked) BorrowsData() bool {
+	own, ok := l.Store.(interface{ BorrowsData() bool })
+	return ok && own.BorrowsData()
+}
+
 func (l *locked) taken(name string) error { return fmt.Errorf("%s/%s: %w", l.URL(), name, fs.ErrExist) }
 
 func (l *locked) exists(ctx context.Context, name string) (bool, error) {

@@ -71,7 +71,7 @@ func (a *applier) emptyTable(ctx context.Context, m *family.Member) (*txlog.Meta
 		return nil, nil
 	}
 	part := a.record.Tables[i]
-	part.Files, part.Rows, part.Present = nil, 0, nil
+	part.Files, part.List, part.Rows, part.Present = nil, nil, 0, nil
 	p := plan.New(ctx, a.Family, &journal.Record{Disposition: journal.Append})
 	t, err := p.NewTable(m, part, staging.Held{})
 	if err != nil {

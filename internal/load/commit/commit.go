@@ -219,7 +219,7 @@ func (a *applier) report(ctx context.Context, runErr error) (plan.Result, error)
 // discardStaged deletes the staged files that were only read. A final file that had to be rewritten
 // is left to vacuum, since another writer may have committed it as it was.
 func discardStaged(ctx context.Context, f *family.Family, r *journal.Record) {
-	stage.Discard(ctx, f.Root.Store, staging.LogFiles(r.Spread.Passing(), 0))
+	stage.Discard(ctx, f.Root.Store, staging.LogFiles(r.Passing(), 0))
 	for _, part := range r.Tables {
 		if m := f.Members[part.Name]; m != nil {
 			stage.Discard(ctx, m.Store, staging.LogFiles(part.Passing(), 0))

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -181,7 +182,7 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 		return family.ErrAppendOnly
 	}
 	if t.Rewrites {
-		if len(t.Tx.Adds)+len(t.Tx.Removes) > 0 && !t.Clear {
+		if t.Added()+int64(len(t.Tx.Removes)) > 0 && !t.Clear {
 			if err := rewriteRest(ctx, p, t); err != nil {
 				return err
 			}
@@ -189,15 +190,15 @@ func prepare(ctx context.Context, p *plan.Plan, t *plan.Table, fill func() error
 		// Until here, the changes kept a match from trusting the statistics of narrower files.
 		t.Meta.Schema = deltaschema.WithoutTypeChanges(t.Meta.Schema)
 	}
-	t.Tx.Metrics[plan.MetricFiles] += int64(len(t.Tx.Adds))
+	t.Tx.Metrics[plan.MetricFiles] += t.Added()
 	t.Tx.Metrics[plan.MetricRemovedFiles] += int64(len(t.Tx.Removes))
 	// The root carries the record, so rejects need one even if no row has given it a column.
 	if t.Member == p.Root && t.Snap == nil && t.Meta.Schema.NumFields() == 0 && slices.ContainsFunc(r.Tables, func(part journal.Table) bool { return part.Rejects }) {
 		t.Meta.Schema, t.Meta.PartitionColumns = family.Placeholder, nil
 	}
 	// A load without rows creates a root table, but changes the columns only of one that it replaces or mirrors.
-	creates := t.Snap == nil && t.Meta.Schema.NumFields() > 0 && (t.Member == p.Root || len(t.Tx.Adds) > 0)
-	mayChange := len(t.Tx.Adds)+len(t.Tx.Removes) > 0 || r.Replaces() || t.IsPlaceholder() || t.Declared
+	creates := t.Snap == nil && t.Meta.Schema.NumFields() > 0 && (t.Member == p.Root || t.Added() > 0)
+	mayChange := t.Added()+int64(len(t.Tx.Removes)) > 0 || r.Replaces() || t.IsPlaceholder() || t.Declared
 	alters := t.Snap != nil && mayChange && !tablewrite.SameMetadata(t.Snap.Metadata(), t.Meta)
 	if !creates && !alters {
 		return nil
@@ -229,6 +230,9 @@ func addStaged(ctx context.Context, p *plan.Plan, t *plan.Table, check bool) err
 		err = rewriteStaged(ctx, p, t)
 	}
 	t.Tx.Metrics[plan.MetricOutputRows], t.Tx.Metrics[plan.MetricBytes] = s.Rows, plan.TotalSize(t.Tx.Adds)
+	if t.Tx.MoreAdds != nil {
+		t.Tx.Metrics[plan.MetricBytes] += s.List.Bytes
+	}
 	return err
 }
 
@@ -239,9 +243,13 @@ func addFinal(ctx context.Context, t *plan.Table, check bool) (err error) {
 		return err
 	}
 	if check {
-		if err := staging.CheckFiles(ctx, t.Store, s.Files); err != nil {
+		if err := cmp.Or(staging.CheckFiles(ctx, t.Store, s.Files), staging.CheckList(ctx, t.Store, s.List)); err != nil {
 			return err
 		}
+	}
+	if s.List != nil {
+		t.Tx.MoreAdds = staging.ListedFiles(context.WithoutCancel(ctx), s.List, clock.Now(ctx).UnixMilli())
+		return staging.CheckHorizon(t.Member, []journal.File{s.List.Oldest})
 	}
 	t.Tx.Adds = staging.LogFiles(s.Files, clock.Now(ctx).UnixMilli())
 	return staging.CheckHorizon(t.Member, s.Files)

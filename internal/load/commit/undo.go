@@ -66,7 +66,8 @@ func (a *applier) committedFiles(ctx context.Context, m *family.Member) (added f
 		if i < 0 || r.Disposition != journal.Append && !r.Tables[i].Rejects {
 			return nil, before, family.Impossible(errors.New("log cleanup has deleted the load's commit"))
 		}
-		return family.NewFileSet(staging.LogFiles(r.Tables[i].Files, 0)), before, nil
+		part, err := r.Tables[i].Unlist(ctx)
+		return family.NewFileSet(staging.LogFiles(part.Files, 0)), before, err
 	}
 	// Rows that were there before the root belong to a table that was deleted.
 	if len(commit.Removes) == 0 || a.Root.Snap == nil || a.Root.Snap.Version() == 0 {

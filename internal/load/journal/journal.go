@@ -90,6 +90,9 @@ func (j Journal) Record(ctx context.Context, n int64) (*Record, error) {
 		return nil, damaged(j.Store.URL()+"/"+recordName(n), nil)
 	}
 	for i := range r.Tables {
+		if list := r.Tables[i].List; list != nil {
+			list.store = j.Store
+		}
 		if err := r.Tables[i].unpack(); err != nil {
 			return nil, damaged(j.Store.URL()+"/"+recordName(n), err)
 		}
@@ -159,6 +162,14 @@ func damaged(url string, cause error) error {
 func (j Journal) Claim(ctx context.Context, r *Record) (won bool, head Head, err error) {
 	if r.Format = Format; r.Edit != nil || r.Spread != nil {
 		r.Format = RecordFormat
+	}
+	for _, part := range r.Tables {
+		if part.List != nil {
+			r.Format = RecordFormat
+		}
+		if err := part.List.upload(ctx, j.Store); err != nil {
+			return false, head, err
+		}
 	}
 	stored, err := r.packed()
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 // Format is the version of the records and states that this code writes.
 const Format = 2
 
-// RecordFormat is that of a record with an Edit or a Spread. A silt that knows only Format would take the first
-// for an empty append, and its vacuum would not keep the files of the second.
+// RecordFormat is that of a record with an Edit, a FileList or a Spread. A silt that knows only Format would take
+// the first two for an empty append, and its vacuum would not keep the files of the third.
 const RecordFormat = 3
 
 // Disposition is what a record does to its tables.
@@ -138,7 +138,9 @@ type Table struct {
 	Files []File `json:"files,omitempty"`
 	// PackedFiles stands for a long list of Files in a stored record: JSON Lines, compressed with zstd.
 	PackedFiles []byte `json:"packed_files,omitempty"`
-	Rows        int64  `json:"rows"`
+	// List takes the place of Files for final ones that are very many.
+	List *FileList `json:"list,omitempty"`
+	Rows int64     `json:"rows"`
 	// Absent names the columns in Schema that only the table had, and none of the rows.
 	Absent []string `json:"absent,omitempty"`
 	// Present has keys that the source has and the load's rows lack. A merge leaves their rows in the root table alone.

@@ -60,8 +60,8 @@ type Layout struct {
 	Properties  map[string]string `json:"properties,omitempty"`
 }
 
-// Passing lists the files in the root's folder that only the steps read. s may be nil.
-func (s *Spread) Passing() (files []File) {
+// passing takes a nil s.
+func (s *Spread) passing() (files []File) {
 	if s == nil {
 		return nil
 	}

@@ -106,9 +106,17 @@ func (t *Table) CloseFiles(ctx context.Context, w *staging.FileWriter) error {
 	return err
 }
 
+// Added counts the files that the commit adds.
+func (t *Table) Added() int64 {
+	if t.Tx.MoreAdds != nil {
+		return int64(len(t.Tx.Adds)) + t.Staged.List.Count
+	}
+	return int64(len(t.Tx.Adds))
+}
+
 // Changes reports that the table needs a commit.
 func (t *Table) Changes() bool {
-	return len(t.Tx.Adds)+len(t.Tx.Removes) > 0 || t.Tx.Metadata != nil || t.HasOwnTxn
+	return t.Added()+int64(len(t.Tx.Removes)) > 0 || t.Tx.Metadata != nil || t.HasOwnTxn
 }
 
 // Changes reports that some table does.

@@ -18,6 +18,8 @@ import (
 	"github.com/silt/silt/txlog"
 )
 
+const fewFiles, filesPerListing, mostListings = 64, 50_000, 16
+
 type wantedFile struct {
 	name string
 	file *journal.File
@@ -26,7 +28,6 @@ type wantedFile struct {
 // CheckFiles makes sure that files still exist, since a vacuum takes old files that no commit names.
 // It asks for a few by name, and finds many by listing, in several places at once. It notes the time of each.
 func CheckFiles(ctx context.Context, store storage.Store, files []journal.File) error {
-	const fewFiles, filesPerListing, mostListings = 64, 50_000, 16
 	wanted := make([]wantedFile, len(files))
 	for i, f := range files {
 		wanted[i] = wantedFile{txlog.File{Path: f.Path}.Name(), &files[i]}

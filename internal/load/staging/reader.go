@@ -107,13 +107,18 @@ func (s *Reader) Read(ctx context.Context, names []string) Batches {
 			s.readSlice(ctx, wanted.Columns, yield)
 			return
 		}
-		for i, file := range LogFiles(s.Files, 0) {
+		part, err := s.Unlist(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for i, file := range LogFiles(part.Files, 0) {
 			for b, err := range s.reader.ReadFile(ctx, file, wanted) {
 				if err != nil {
 					yield(nil, err)
 					return
 				}
-				if !yield(offsetRoots(b.RecordBatch, s.Files[i].RootOffset), nil) {
+				if !yield(offsetRoots(b.RecordBatch, part.Files[i].RootOffset), nil) {
 					return
 				}
 			}

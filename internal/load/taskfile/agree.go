@@ -163,7 +163,11 @@ func (rs *Results) Disputes(existing func(table string) (*arrow.Schema, error)) 
 		if task.Types, err = parsed.with(task.Types, pins); err != nil {
 			return nil, "", err
 		}
-		task.Round++
+		if task.Round++; task.Part != nil {
+			if task.Part, err = rs.disk.Read(r.part, nil); err != nil {
+				return nil, "", err
+			}
+		}
 		again, numbers = append(again, &task), append(numbers, task.Number)
 	}
 	if again == nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/silt/silt/internal/base/ahead"
 	"github.com/silt/silt/internal/base/fault"
+	"github.com/silt/silt/internal/batch/spill"
 	"github.com/silt/silt/internal/delta/stage"
 	"github.com/silt/silt/internal/delta/tablepath"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -31,11 +32,37 @@ type Results struct {
 	// Steps has the outcomes of a merge's later rounds, and Work is the oldest of their tasks, or nil.
 	Steps []journal.Step
 	Work  *Work
+	// disk has the results' lists of final files, and their parts of the source.
+	disk spill.File
+}
+
+// Close frees the local disk.
+func (rs *Results) Close() { rs.disk.Close() }
+
+// shelve moves what grows with the number of files to the disk. It leaves an empty Part where there was one.
+func (rs *Results) shelve(r *Result) (err error) {
+	if r.Part != nil {
+		r.part, err = rs.disk.Append(r.Part)
+		r.Part = json.RawMessage{}
+	}
+	for i := 0; err == nil && i < len(r.Staged.Tables); i++ {
+		if share := &r.Staged.Tables[i]; share.Final && len(share.Files) > 0 {
+			share.List, err = journal.SpillFiles(&rs.disk, share.Files)
+			share.Files = nil
+		}
+	}
+	return err
 }
 
 // Collect reads results in any order. Of several for one task it takes the last of the latest round or, in a merge, the newest.
-func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
+// Close must follow.
+func Collect(ctx context.Context, lines iter.Seq[string]) (_ *Results, err error) {
 	var results Results
+	defer func() {
+		if err != nil {
+			results.Close()
+		}
+	}()
 	var plan []byte
 	// Thousands of results repeat a few schemas.
 	schemas := map[string]string{}
@@ -75,6 +102,9 @@ func Collect(ctx context.Context, lines iter.Seq[string]) (*Results, error) {
 		}
 		if kept := results.All[r.Number-1]; kept == nil || cmp.Or(r.Round-kept.Round, r.Staged.Finished.Compare(kept.Staged.Finished)) >= 0 {
 			results.All[r.Number-1] = r
+			if err := results.shelve(r); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if plan == nil {
@@ -162,7 +192,7 @@ func (r *Result) check() error {
 		}
 		known[share.Name] = true
 		for part := &share; part != nil; part = part.Present {
-			if part.Rows < 0 || (part.Rows > 0) != (len(part.Files) > 0) || part.Rows > 0 && part.Schema == "" ||
+			if part.List != nil || part.Rows < 0 || (part.Rows > 0) != (len(part.Files) > 0) || part.Rows > 0 && part.Schema == "" ||
 				part.Final && r.Plan.Disposition == journal.Merge && !isRejects {
 				return damaged("the files of %s do not match its rows", share.Name)
 			}
@@ -260,9 +290,10 @@ func (rs *Results) Report() Report {
 }
 
 // TaskOf returns the number of the task that staged a file, or 0.
-func (rs *Results) TaskOf(name string) int {
+func (rs *Results) TaskOf(ctx context.Context, name string) int {
 	for _, r := range rs.All {
 		for _, share := range r.Staged.Tables {
+			share, _ := share.Unlist(ctx) // The caller has a worse error to tell.
 			if slices.ContainsFunc(share.Files, func(f journal.File) bool { return txlog.File{Path: f.Path}.Name() == name }) {
 				return r.Number
 			}

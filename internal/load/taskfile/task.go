@@ -10,6 +10,7 @@ import (
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/batch/deltaschema"
+	"github.com/silt/silt/internal/batch/spill"
 	"github.com/silt/silt/internal/delta/maintain"
 	"github.com/silt/silt/internal/dlt/normalize"
 	"github.com/silt/silt/internal/load/cursor"
@@ -121,6 +122,8 @@ type Result struct {
 	Steps []journal.Step `json:"steps,omitempty"`
 	// Rewritten does so in a compaction.
 	Rewritten *maintain.Rewritten `json:"rewritten,omitempty"`
+	// part is where Collect has put Part.
+	part spill.Extent
 }
 
 // Staged is what one task has written and found.

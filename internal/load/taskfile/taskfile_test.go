@@ -42,7 +42,7 @@ func FuzzResults(f *testing.F) {
 		if err != nil || again != nil {
 			return
 		}
-		shares, _ := all.Unite()
+		shares, _ := all.Unite(t.Context())
 		for _, share := range shares {
 			for _, file := range share.Files {
 				if strings.HasPrefix(file.Path, "/") || slices.Contains(strings.Split(file.Path, "/"), "..") {

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ import (
 	"github.com/silt/silt/internal/load/journal"
 )
 
+// mostHeldFiles is the longest list of final files that a commit has in memory.
+const mostHeldFiles = 4096
+
 // union is one table's share of all tasks.
 type union struct {
 	journal.Table
@@ -26,18 +30,15 @@ type union struct {
 	// columns has the types of all tasks together. mixed is set once some files have others.
 	columns map[columnID]arrow.Field
 	mixed   bool
+	// list has the final files.
+	list journal.FileList
 }
 
 // Unite joins the shares of tasks that have no disputes, in their order, with the root table first.
-// The results' lists of files become parts of the united ones.
-func (rs *Results) Unite() ([]journal.Table, error) {
+// Many final files stay on the disk, as a List that lasts until Close.
+func (rs *Results) Unite(ctx context.Context) ([]journal.Table, error) {
 	var order []*union
-	unions, parsed, fileCounts := map[string]*union{}, schemas{}, map[string]int{}
-	for _, r := range rs.All {
-		for _, share := range r.Staged.Tables {
-			fileCounts[share.Name] += len(share.Files)
-		}
-	}
+	unions, parsed := map[string]*union{}, schemas{}
 	united, _, err := rs.columns(parsed)
 	if err != nil {
 		return nil, err
@@ -49,10 +50,16 @@ func (rs *Results) Unite() ([]journal.Table, error) {
 			u := unions[share.Name]
 			if u == nil {
 				u = &union{at: map[string]int{}, merged: map[string]bool{}, columns: united}
-				u.Files = make([]journal.File, 0, fileCounts[share.Name])
 				unions[share.Name], order = u, append(order, u)
 			}
 			if err := u.add(share, parsed); err != nil {
+				return nil, err
+			}
+			listed := share.List != nil
+			if listed {
+				u.list.Append(share.List)
+			}
+			if share, err = share.Unlist(ctx); err != nil {
 				return nil, err
 			}
 			for _, f := range share.Files {
@@ -63,16 +70,17 @@ func (rs *Results) Unite() ([]journal.Table, error) {
 				if paths[digest], f.RootOffset = struct{}{}, 0; i > 0 && rs.Plan.Disposition == journal.Merge {
 					f.RootOffset = rootRows
 				}
-				u.Files = append(u.Files, f)
+				if !listed {
+					u.Files = append(u.Files, f)
+				}
 			}
-			r.Staged.Tables[i].Files = u.Files[len(u.Files)-len(share.Files):]
 		}
 		rootRows += r.Staged.Tables[0].Rows
 	}
 	shares := make([]journal.Table, len(order))
 	for i, u := range order {
 		var err error
-		if shares[i], err = u.finish(rs.Plan.Order[u.Name]); err != nil {
+		if shares[i], err = u.finish(ctx, rs.Plan.Order[u.Name]); err != nil {
 			return nil, err
 		}
 	}
@@ -142,9 +150,16 @@ func (u *union) add(share journal.Table, parsed schemas) error {
 }
 
 // finish puts the columns of the load's first rows first, as one long read would.
-func (u *union) finish(order []string) (_ journal.Table, err error) {
+func (u *union) finish(ctx context.Context, order []string) (_ journal.Table, err error) {
 	// Files of other types are only read, and the commit writes their rows anew.
 	u.Final = u.Final && !u.mixed
+	if u.List = &u.list; u.list.Count == 0 {
+		u.List = nil
+	} else if !u.Final || u.list.Count <= mostHeldFiles {
+		if u.Table, err = u.Unlist(ctx); err != nil {
+			return u.Table, err
+		}
+	}
 	rank := map[string]int{}
 	for i, name := range order {
 		rank[name] = i - len(order)

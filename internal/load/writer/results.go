@@ -72,7 +72,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks i
 	if err != nil {
 		return result, err
 	}
-	tables, err := all.Unite()
+	tables, err := all.Unite(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -84,6 +84,8 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks i
 	if err != nil {
 		return result, err
 	}
+	// Only the change needs the source's files now, of which there may be millions.
+	l.Files = nil
 	report := all.Report()
 	l.bad.Tally, l.read, l.report.Filtered = report.Rejected, all.Read(), report.Filtered
 	if err := l.checkMirror(); err != nil {
@@ -107,7 +109,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks i
 		return result, nextRound(all.Plan, work, pending)
 	}
 	if gone, ok := errors.AsType[*load.GoneError](err); ok && !errors.Is(err, fault.ErrCommitUnknown) {
-		return result, fmt.Errorf("%w; nothing was changed, so stage task %d again and commit all results", err, all.TaskOf(gone.Name))
+		return result, fmt.Errorf("%w; nothing was changed, so stage task %d again and commit all results", err, all.TaskOf(ctx, gone.Name))
 	}
 	result.EmptyPartitionValues += report.EmptyPartitionValues
 	result.Report = normalize.Report{
@@ -183,6 +185,7 @@ func (l *Load) gather(all *taskfile.Results) (variants bool, err error) {
 	}
 	for _, r := range all.All {
 		maps.Copy(l.Files, r.Files)
+		r.Files, r.Replaced = nil, nil
 	}
 	for _, r := range all.All {
 		maps.Copy(l.Files, r.Staged.Files)

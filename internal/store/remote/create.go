@@ -34,6 +34,9 @@ func (s *store) Create(ctx context.Context, key string, data []byte) error {
 	return s.put(ctx, key, data, true)
 }
 
+// BorrowsData says that Create keeps no hold on its data, which may then be a mapped file.
+func (*store) BorrowsData() bool { return true }
+
 // createAlone looks before it writes, which is enough for one process if its own creates take turns.
 func (s *store) createAlone(ctx context.Context, key string, data []byte) error {
 	release, err := s.takeTurn(ctx)
