@@ -1,7 +1,7 @@
 // Package exchange passes rows between the tasks of a merge, through files in the bucket.
 //
 // A file holds sections, each for one reader, who fetches it with one request. A section is a run of blocks:
-// a format byte, a length, a checksum, and an Arrow IPC stream or a task's description, compressed with S2.
+// a format byte, a length, a checksum, and some rows or a task's description.
 package exchange
 
 import (
@@ -15,8 +15,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/klauspost/compress/s2"
 	"github.com/zeebo/xxh3"
 
 	"github.com/silt/silt/internal/base/ahead"
@@ -51,13 +49,12 @@ type Section struct {
 // Streams has a file's sections by the name of their stream, and then by their reader.
 type Streams map[string]map[int64]Section
 
-func appendBlock(dst, content []byte) []byte {
-	packed := s2.Encode(nil, content)
+func appendBlock(dst, packed []byte) []byte {
 	dst = binary.LittleEndian.AppendUint32(append(dst, format), uint32(len(packed)))
 	return append(binary.LittleEndian.AppendUint64(dst, xxh3.Hash(packed)), packed...)
 }
 
-// blocks yields the content of each block of a section.
+// blocks yields the content of each block of a section, which lasts until the next.
 func (s Section) blocks(ctx context.Context, store storage.Store) iter.Seq2[[]byte, error] {
 	return ahead.Try(func(yield func([]byte) bool) error {
 		damaged := fault.Dataf("%s/%s is damaged; delete it and commit again, which gives its task back", store.URL(), s.File)
@@ -96,11 +93,7 @@ func (s Section) blocks(ctx context.Context, store storage.Store) iter.Seq2[[]by
 			if left, all = left-headerSize-size, all+sum; xxh3.Hash(body) != sum {
 				return damaged
 			}
-			content, err := s2.Decode(nil, body)
-			if err != nil {
-				return damaged
-			}
-			if !yield(content) {
+			if !yield(body) {
 				return nil
 			}
 		}
@@ -131,7 +124,7 @@ func Read(ctx context.Context, store storage.Store, sections []Section) iter.Seq
 				if err != nil {
 					return err
 				}
-				b, err := decode(block)
+				b, err := decodeRows(block)
 				if err != nil {
 					return fault.Dataf("%s/%s holds no rows at byte %d: %v", store.URL(), s.File, s.Offset, err)
 				}
@@ -143,12 +136,4 @@ func Read(ctx context.Context, store storage.Store, sections []Section) iter.Seq
 		})
 	}
 	return ahead.Chain(ctx, slices.Values(sections), inFlight, 1, rows)
-}
-
-func decode(block []byte) (arrow.RecordBatch, error) {
-	r, err := ipc.NewReader(bytes.NewReader(block))
-	if err != nil {
-		return nil, err
-	}
-	return r.Read()
 }

@@ -1,15 +1,14 @@
 package exchange
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
 	"maps"
+	"math/bits"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
@@ -27,7 +26,7 @@ type Writer struct {
 	memory, held int64
 	sections     map[address]*section
 	disk         spill.File
-	encoded      bytes.Buffer
+	encoded      []byte
 	block        []byte
 }
 
@@ -75,7 +74,7 @@ func (w *Writer) Hash(stream string, b arrow.RecordBatch, names []string, reader
 	var key []byte
 	for row := range int(b.NumRows()) {
 		key = encode(key[:0], row)
-		reader := xxh3.HashSeed(key, seed) % uint64(readers)
+		reader, _ := bits.Mul64(xxh3.HashSeed(key, seed), uint64(readers))
 		if rows[reader] == nil {
 			rows[reader] = make([]int32, 0, int(b.NumRows())/readers*9/8+1)
 		}
@@ -127,16 +126,15 @@ func (w *Writer) flush(s *section) error {
 	for i := range names {
 		names[i] = b.ColumnName(i)
 	}
+	slices.Sort(names)
 	for _, hash := range columns.Hashes(b, names) {
 		s.Digest += hash
 	}
 	s.waiting, s.bytes, w.held = nil, 0, w.held-s.bytes
-	w.encoded.Reset()
-	stream := ipc.NewWriter(&w.encoded, ipc.WithSchema(b.Schema()))
-	if err := cmp.Or(stream.Write(b), stream.Close()); err != nil {
+	if w.encoded, err = appendRows(w.encoded[:0], b); err != nil {
 		return err
 	}
-	return w.appendBlock(s, w.encoded.Bytes())
+	return w.appendBlock(s, w.encoded)
 }
 
 func (w *Writer) appendBlock(s *section, content []byte) error {

@@ -17,16 +17,21 @@ import (
 	"github.com/silt/silt/merge"
 )
 
-// fetched is one side of a join on the local disk, since it is read more than once.
+// fetched is one side of a join in memory and, past its allowance, on the local disk, since it is read more than once.
 type fetched struct {
+	held    []arrow.RecordBatch
 	disk    spill.File
 	batches []spill.Batch
 }
 
-func (f *fetched) fetch(rows staging.Batches) error {
+func (f *fetched) fetch(rows staging.Batches, memory int64) error {
 	for b, err := range rows {
 		if err != nil {
 			return err
+		}
+		if memory -= columns.Footprint(b); memory >= 0 {
+			f.held = append(f.held, b)
+			continue
 		}
 		at, err := f.disk.AppendBatch(b)
 		if f.batches = append(f.batches, at); err != nil {
@@ -39,8 +44,7 @@ func (f *fetched) fetch(rows staging.Batches) error {
 // each numbers the rows from 0, as those of one file.
 func (f *fetched) each(visit func(scan.Batch) error) error {
 	var first int64
-	for _, at := range f.batches {
-		b, err := f.disk.ReadBatch(at)
+	for b, err := range f.source(nil) {
 		if err == nil {
 			err = visit(scan.Batch{RecordBatch: b, First: first})
 		}
@@ -54,6 +58,11 @@ func (f *fetched) each(visit func(scan.Batch) error) error {
 
 func (f *fetched) source([]string) staging.Batches {
 	return ahead.Try(func(yield func(arrow.RecordBatch) bool) error {
+		for _, b := range f.held {
+			if !yield(b) {
+				return nil
+			}
+		}
 		for _, at := range f.batches {
 			if b, err := f.disk.ReadBatch(at); err != nil || !yield(b) {
 				return err
@@ -76,10 +85,10 @@ func (w *step) join(ctx context.Context) error {
 	var loaded, stored fetched
 	defer loaded.disk.Close()
 	defer stored.disk.Close()
-	if err := loaded.fetch(w.read(ctx, loadedSide)); err != nil {
+	if err := loaded.fetch(w.read(ctx, loadedSide), w.Memory.For(budget.HeldRows).Bytes()); err != nil {
 		return err
 	}
-	if err := stored.fetch(w.read(ctx, storedSide)); err != nil {
+	if err := stored.fetch(w.read(ctx, storedSide), w.Memory.For(budget.KeySearch).Bytes()); err != nil {
 		return err
 	}
 	d, err := merge.Match(ctx, w.Join.Spec, loaded.source, stored.target, w.Memory.For(budget.MergeKeys).Bytes())
@@ -105,11 +114,14 @@ func (w *step) join(ctx context.Context) error {
 func (w *step) sendHits(hits merge.Hits, kept *keptValues) func(scan.Batch) error {
 	gone := roaring64.Or(hits.Updated, hits.Deleted)
 	return func(b scan.Batch) error {
-		marks := make([]int64, b.NumRows())
-		for _, row := range rowsInside(hits.Updated, b) {
-			marks[row] = int64(leavingFate)
+		leaving, updated := rowsInside(gone, b), rowsInside(hits.Updated, b)
+		marks := make([]int64, len(leaving))
+		for i, row := range leaving {
+			if len(updated) > 0 && updated[0] == row {
+				marks[i], updated = int64(leavingFate), updated[1:]
+			}
 		}
-		rows := columns.Select(withLongs(b.RecordBatch, fateColumn, marks), rowsInside(gone, b))
+		rows := withLongs(columns.Select(b.RecordBatch, leaving), fateColumn, marks)
 		if kept != nil && rows.NumRows() > 0 {
 			kept.add(rows)
 		}

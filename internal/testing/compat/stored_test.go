@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
@@ -49,6 +50,94 @@ var laterStories = []story{
 			b.Errorf("the restore left the cursors %v: %v", d.Cursors, err)
 		}
 	}},
+}
+
+// recordStories are the bucket of format 3, which only some records have.
+var recordStories = []story{
+	{"a delete that died between its tables", func(b bucket) {
+		b.run(rows("edited", `{"id":1,"tags":["a"]} {"id":2,"tags":["b"]}`))
+		table, err := b.dying("edited").Table(b.ctx, "edited")
+		b.must(err)
+		if _, err := table.Delete(b.ctx, destination.Where("id = 1")); !errors.Is(err, pipeline.ErrCommitUnknown) {
+			b.Fatal(err)
+		}
+	}, func(b bucket) {
+		b.want("edited", "id", "1 2")
+		b.run(rows("edited", `{"id":3}`))
+		b.want("edited", "id", "2 3")
+		b.want("edited__tags", "value", "b")
+	}},
+	{"a merge in rounds that died between its tables", func(b bucket) {
+		if _, err := b.rounds(b.dying("merged"), b.stageUpsert("merged"), -1); !errors.Is(err, pipeline.ErrCommitUnknown) {
+			b.Fatal(err)
+		}
+	}, func(b bucket) {
+		b.want("merged", "v", "old old old")
+		unread := memstore.Intercept(storage.Local(filepath.Join(b.folder, "bucket")), func(operation, name string, do func() error) error {
+			if operation == "get" && strings.Contains(name, "/part-") {
+				b.Errorf("%s was matched again", name)
+			}
+			return do()
+		})
+		_, err := b.pipeline(pipeline.Store(unread)).Run(b.ctx, rows("merged", ""))
+		b.must(err)
+		b.wantUpserted("merged")
+	}},
+	{"a merge between two rounds", func(b bucket) {
+		results, _ := b.rounds(b.pipeline(), b.stageUpsert("halfway"), 3)
+		text, err := json.Marshal(results)
+		b.must(errors.Join(err, os.WriteFile(filepath.Join(b.folder, "results.json"), text, 0o644)))
+	}, func(b bucket) {
+		var results []pipeline.Result
+		text, err := os.ReadFile(filepath.Join(b.folder, "results.json"))
+		b.must(errors.Join(err, json.Unmarshal(text, &results)))
+		_, err = b.rounds(b.pipeline(), results, -1)
+		b.must(err)
+		b.wantUpserted("halfway")
+	}},
+}
+
+// dying cannot commit to the table itself.
+func (b bucket) dying(table string) *pipeline.Pipeline {
+	return b.pipeline(pipeline.Store(memstore.Intercept(storage.Local(filepath.Join(b.folder, "bucket")), func(operation, name string, do func() error) error {
+		if operation == "create" && strings.HasPrefix(name, "d/"+table+"/_delta_log/") {
+			return fs.ErrPermission
+		}
+		return do()
+	})))
+}
+
+func (b bucket) stageUpsert(table string) []pipeline.Result {
+	b.run(rows(table, `{"id":1,"v":"old","tags":["a"]} {"id":2,"v":"old","tags":["b"]} {"id":3,"v":"old","tags":["c"]}`))
+	b.land("upsert/1.jsonl", `{"id":2,"v":"new","tags":["d"]}`+"\n"+`{"id":4,"v":"new","tags":["e"]}`)
+	source := files.Resource(table, "stored://landing/upsert/*.jsonl", upsert...)
+	tasks, err := b.pipeline().Plan(b.ctx, source, 1)
+	b.must(err)
+	result, err := b.pipeline().Stage(b.ctx, source, tasks[0])
+	b.must(err)
+	return []pipeline.Result{result}
+}
+
+// rounds stages at most that many, or all if that is negative.
+func (b bucket) rounds(p *pipeline.Pipeline, results []pipeline.Result, most int) ([]pipeline.Result, error) {
+	for ; most != 0; most-- {
+		_, err := p.CommitInRounds(b.ctx, slices.Values(results), 2)
+		next, ok := errors.AsType[*pipeline.RestageError](err)
+		if !ok {
+			return results, err
+		}
+		for _, task := range next.Tasks {
+			result, err := p.Stage(b.ctx, nil, task)
+			b.must(err)
+			results = append(results, result)
+		}
+	}
+	return results, nil
+}
+
+func (b bucket) wantUpserted(table string) {
+	b.want(table, "v", "new new old old")
+	b.want(table+"__tags", "value", "a c d e")
 }
 
 var stories = []story{
@@ -197,13 +286,25 @@ func ticks() *pipeline.Resource {
 	}, pipeline.TableName("many"))
 }
 
+func storiesOf(folder string) []story {
+	switch filepath.Base(folder) {
+	case "format-1":
+		return stories
+	case "format-2":
+		return slices.Concat(stories, laterStories)
+	case "format-3":
+		return recordStories
+	}
+	return slices.Concat(stories, laterStories, recordStories)
+}
+
 func TestWhatWasStoredOpensAndGoesOn(t *testing.T) {
-	own := filepath.Join("testdata", fmt.Sprintf("format-%d", journal.Format))
+	own := filepath.Join("testdata", fmt.Sprintf("format-%d", max(journal.Format, journal.RecordFormat)))
 	if _, err := os.Stat(own); err != nil {
 		if os.Getenv("SILT_RECORD_API") == "" {
 			t.Fatalf("%v; write it by running this test with SILT_RECORD_API=1", err)
 		}
-		for _, s := range slices.Concat(stories, laterStories) {
+		for _, s := range storiesOf(own) {
 			s.first(openBucket(t, own, 0))
 		}
 		// A story lands its files again, so they need not be kept.
@@ -216,11 +317,7 @@ func TestWhatWasStoredOpensAndGoesOn(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, stored := range versions {
-		told := stories
-		if filepath.Base(stored) != "format-1" {
-			told = slices.Concat(stories, laterStories)
-		}
-		for _, s := range told {
+		for _, s := range storiesOf(stored) {
 			t.Run(filepath.Base(stored)+"/"+s.name, func(t *testing.T) {
 				b := openBucket(t, t.TempDir(), time.Hour)
 				b.must(os.CopyFS(b.folder, os.DirFS(stored)))
