@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime
 
 from conftest import Silt
-from databases import Database
+from databases import Database, postgres, postgres_server  # noqa: F401
 from replicas import declare, following, run_level, slots, wait_until
 
 TABLES = "CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 50)"

@@ -17,6 +17,8 @@ var (
 	HeldRows = Purpose{1, 16}
 	// MergeKeys is the keys or digests that a merge or an undo compares.
 	MergeKeys = Purpose{1, 3}
+	// PlacedRows is the updated rows that wait for the places of those that they replace.
+	PlacedRows = Purpose{1, 8}
 	// ChildSums is the digests of child rows, when rows are compared with their children.
 	ChildSums = Purpose{1, 4}
 	// KeySearch is the reading of a table's key columns.

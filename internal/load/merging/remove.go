@@ -29,7 +29,6 @@ type pendingVector struct {
 // removeRows takes the matched rows out of their files, several files at a time.
 func (w *writer) removeRows(ctx context.Context) error {
 	const mostFiles = 8
-	small := tablewrite.TargetFileSize(w.meta) / 16
 	reading := budget.NewAccount(w.Memory.For(budget.Rereading))
 	removals, groupCtx := errgroup.WithContext(ctx)
 	removals.SetLimit(mostFiles)
@@ -45,7 +44,7 @@ func (w *writer) removeRows(ctx context.Context) error {
 		}
 		removals.Go(func() error {
 			defer reading.Return(weight)
-			return w.removeFrom(ctx, f, hits, f.Size < small)
+			return w.removeFrom(ctx, f, hits)
 		})
 	}
 	if err := removals.Wait(); err != nil {
@@ -54,9 +53,15 @@ func (w *writer) removeRows(ctx context.Context) error {
 	return ctx.Err()
 }
 
+func (w *writer) isSmall(f txlog.File) bool { return f.Size < tablewrite.TargetFileSize(w.meta)/16 }
+
+func (w *writer) usesVectors() bool {
+	return property.Bool(w.meta.Configuration, property.DeletionVectors)
+}
+
 // removeFrom marks the rows in a deletion vector, or copies the file without them. The rest of a small
 // file joins the load's rows. A large one keeps a file of its own, and so its range of keys.
-func (w *writer) removeFrom(ctx context.Context, f txlog.File, hits merge.Hits, small bool) error {
+func (w *writer) removeFrom(ctx context.Context, f txlog.File, hits merge.Hits) error {
 	dead, err := family.DeadRows(ctx, w.ReaderOf(w.t.Member, w.meta), f)
 	if err != nil {
 		return err
@@ -65,18 +70,22 @@ func (w *writer) removeFrom(ctx context.Context, f txlog.File, hits merge.Hits, 
 	dead.Or(gone)
 	rows, counted := scan.Rows(f)
 	remaining := rows - int64(dead.GetCardinality())
-	mark := counted && 2*remaining >= rows && property.Bool(w.meta.Configuration, property.DeletionVectors)
+	mark := counted && 2*remaining >= rows && w.usesVectors()
 	copyRest := !mark && (!counted || remaining > 0)
 
 	var own *tablewrite.Files
-	if copyRest && !small {
+	if copyRest && !w.isSmall(f) {
 		own = tablewrite.NewFiles(ctx, w.t.Store, w.meta, w.Buffers, max(f.Size+f.Size/4, tablewrite.TargetFileSize(w.meta)))
 		defer own.Abort()
 	}
 	if copyRest || w.changes != nil || w.t.Marks != nil || w.t.update != nil {
 		options := scan.FileOptions{KeepDeleted: true, RowIDs: tablewrite.RowTracking(w.meta) != nil}
+		places := own != nil && w.placing != nil && w.placing.rows != nil && w.gainsByPlacing(f, hits)
 		if copyRest {
 			touched := groupsWith(dead)
+			if places {
+				touched = groupsWith(roaring64.AndNot(dead, hits.Updated))
+			}
 			options.Untouched = func(first, rows int64) bool { return !touched(first, rows, scan.Bounds{}) }
 		} else {
 			options.RowGroup = groupsWith(gone)
@@ -89,10 +98,18 @@ func (w *writer) removeFrom(ctx context.Context, f txlog.File, hits merge.Hits, 
 			if err != nil {
 				return err
 			}
-			if copyRest {
-				if err := w.copyRows(ctx, own, columns.Select(b.RecordBatch, rowsOutside(dead, b)), spelling); err != nil {
-					return err
-				}
+			var rest arrow.RecordBatch
+			var placed int64
+			if places {
+				rest, placed, err = w.placing.place(b, hits.Updated, dead)
+			} else if copyRest {
+				rest = columns.Select(b.RecordBatch, rowsOutside(dead, b))
+			}
+			if err == nil && copyRest {
+				err = w.copyRows(ctx, own, rest, placed, spelling)
+			}
+			if err != nil {
+				return err
 			}
 			if err := w.noteLeaving(ctx, b, hits, spelling); err != nil {
 				return err
@@ -122,7 +139,8 @@ func (w *writer) splitRowIDs(b arrow.RecordBatch) (arrow.RecordBatch, []arrow.Ar
 	return columns.Align(b, w.meta.Schema), b.Columns()[w.meta.Schema.NumFields():]
 }
 
-func (w *writer) copyRows(ctx context.Context, own *tablewrite.Files, b arrow.RecordBatch, spelling stage.Spelling) error {
+// copyRows takes the rows that stay in a file, of which some may be updates that have been placed there.
+func (w *writer) copyRows(ctx context.Context, own *tablewrite.Files, b arrow.RecordBatch, placed int64, spelling stage.Spelling) error {
 	rows, rowIDs := w.splitRowIDs(b)
 	rows = spelling.Mark(rows)
 	if own != nil {
@@ -132,7 +150,7 @@ func (w *writer) copyRows(ctx context.Context, own *tablewrite.Files, b arrow.Re
 	}
 	w.lock.Lock()
 	defer w.lock.Unlock()
-	w.t.Tx.Metrics[plan.MetricCopied] += b.NumRows()
+	w.t.Tx.Metrics[plan.MetricCopied] += b.NumRows() - placed
 	if own != nil {
 		return nil
 	}

@@ -24,6 +24,8 @@ type writer struct {
 	t *Table
 	// meta does not change while the table's own files are read.
 	meta txlog.Metadata
+	// placing is nil unless updated rows keep their places.
+	placing *placement
 
 	// lock guards all below, and the table's transaction.
 	lock  sync.Mutex
@@ -56,6 +58,7 @@ func (m *Merge) Write(ctx context.Context, t *Table) error {
 	}
 	// Only a primary key ties an updated row to the one that it replaces.
 	t.Tx.RowIDsPreserved = kept != nil || m.scd2() || !t.losesRows()
+	w.placing = w.newPlacement(kept)
 	return w.run(ctx, kept)
 }
 
@@ -120,11 +123,17 @@ func (m *Merge) declaredColumns(t *Table) *arrow.Schema {
 
 func (w *writer) run(ctx context.Context, kept *keptValues) (err error) {
 	t := w.t
-	if err := w.removeRows(ctx); err != nil {
-		return err
+	insertAll := func(ctx context.Context) error {
+		return t.Decision.Arrivals(ctx, func(a Arrival) error { return w.insert(ctx, a, kept) })
 	}
-	if err := t.Decision.Arrivals(ctx, func(a Arrival) error { return w.insert(ctx, a, kept) }); err != nil {
-		return err
+	steps := []func(context.Context) error{w.removeRows, insertAll}
+	if w.placing != nil {
+		steps = []func(context.Context) error{insertAll, w.removeAndPlace}
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
 	if err := t.CloseFiles(ctx, w.files); err != nil {
 		return err
@@ -174,7 +183,7 @@ func (w *writer) insert(ctx context.Context, a Arrival, kept *keptValues) error 
 			return err
 		}
 	}
-	return w.files.WriteShaped(ctx, b, rowIDs...)
+	return w.files.WriteShaped(ctx, w.placing.hold(b, a.Updates), rowIDs...)
 }
 
 func (w *writer) change(b arrow.RecordBatch, rows []int32, kind string) error {
