@@ -42,6 +42,9 @@ func decodeFiles(column arrow.Array, removed bool) (actions []fileAction, err er
 		if f.Path == "" || f.Size < 0 {
 			return nil, errors.New("a file action has no path or a negative size")
 		}
+		if partitions == nil && !removed {
+			f.PartitionValues = map[string]*string{}
+		}
 		if f.Stats == "" && present(parsedStats, i) {
 			f.Stats = string(appendJSON(nil, parsedStats, i))
 		}

@@ -98,6 +98,9 @@ func (l *Log) batches(ctx context.Context, p *part, actions ...string) iter.Seq2
 				o.RowGroups = append(o.RowGroups, group)
 			}
 		}
+		if slices.Equal(actions, []string{"add"}) && len(o.Columns) == 1 {
+			o.Without = needlessFields(f, o.Columns[0], o.RowGroups)
+		}
 		for batch, err := range f.Batches(ctx, o) {
 			if err != nil || !yield(batch) {
 				return err
@@ -105,6 +108,21 @@ func (l *Log) batches(ctx context.Context, p *part, actions ...string) iter.Seq2
 		}
 		return nil
 	})
+}
+
+// needlessFields names the fields of add that no file has, and the parsed statistics if all files have them as text.
+func needlessFields(f *parquetread.File, column int, groups []int) []string {
+	needless := []string{"partitionValues", "stats_parsed", "tags", "deletionVector", "clusteringProvider", "baseRowId", "defaultRowCommitVersion"}
+	for _, group := range groups {
+		present := f.Present(group, column)
+		if _, sound := present["path"]; !sound {
+			return nil
+		} else if present["path"] >= 0 && present["stats"] == present["path"] {
+			present["stats_parsed"] = 0
+		}
+		needless = slices.DeleteFunc(needless, func(name string) bool { return present[name] != 0 })
+	}
+	return append(needless, "partitionValues_parsed")
 }
 
 // header reads the named actions of a part. A JSON part gives all that are not about files.

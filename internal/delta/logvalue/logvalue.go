@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/batch/columns"
 	"github.com/silt/silt/partition"
 )
@@ -23,7 +24,14 @@ func Rows(stats string) (int64, bool) {
 	// Nearly every writer puts the count first, which saves parsing the rest.
 	if rest, ok := strings.CutPrefix(stats, `{"numRecords":`); ok {
 		if end := strings.IndexAny(rest, ",}"); end > 0 {
-			if n, err := strconv.ParseUint(rest[:end], 10, 63); err == nil {
+			if n, err := strconv.ParseUint(strings.TrimSpace(rest[:end]), 10, 63); err == nil {
+				return int64(n), true
+			}
+		}
+	}
+	if text := []byte(stats); jsonscan.At(text, 0) == '{' && jsonscan.Valid(text) {
+		for key, value := range jsonscan.Members(text) {
+			if n, err := strconv.ParseUint(string(value), 10, 63); err == nil && string(key) == "numRecords" {
 				return int64(n), true
 			}
 		}

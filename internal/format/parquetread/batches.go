@@ -7,6 +7,7 @@ import (
 	"iter"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -37,6 +38,8 @@ const (
 type Options struct {
 	// Columns are indexes into the schema, in the order wanted. Nil is all; an empty list only counts rows.
 	Columns []int
+	// Without names fields to leave out of the columns that are structs. Each must keep at least one.
+	Without []string
 	// RowGroups are read in the order given. Nil is all.
 	RowGroups []int
 	// Memory is roughly what the read may hold at once, beyond one page of each column.
@@ -49,6 +52,8 @@ type Options struct {
 type read struct {
 	*File
 	columns []int
+	// chosen describes each of columns, less the fields that are left out.
+	chosen  []pqarrow.SchemaField
 	leaves  []int
 	schema  *arrow.Schema
 	origins func(group int) bool
@@ -79,8 +84,16 @@ func (f *File) Batches(ctx context.Context, o Options) iter.Seq2[arrow.RecordBat
 	r := &read{File: f, columns: o.Columns, origins: o.Origins, memory: o.Memory / int64(width)}
 	fields := make([]arrow.Field, len(o.Columns))
 	for i, c := range o.Columns {
-		fields[i] = f.schema.Field(c)
-		r.leaves = append(r.leaves, leaves(&f.fields[c])...)
+		chosen := f.fields[c]
+		if fields[i] = f.schema.Field(c); len(o.Without) > 0 && fields[i].Type.ID() == arrow.STRUCT {
+			unwanted := func(f arrow.Field) bool { return slices.Contains(o.Without, f.Name) }
+			own := *chosen.Field
+			own.Type = arrow.StructOf(slices.DeleteFunc(own.Type.(*arrow.StructType).Fields(), unwanted)...)
+			fields[i].Type = arrow.StructOf(slices.DeleteFunc(fields[i].Type.(*arrow.StructType).Fields(), unwanted)...)
+			chosen.Field = &own
+			chosen.Children = slices.DeleteFunc(slices.Clone(chosen.Children), func(child pqarrow.SchemaField) bool { return unwanted(*child.Field) })
+		}
+		r.chosen, r.leaves = append(r.chosen, chosen), append(r.leaves, leaves(&chosen)...)
 	}
 	r.schema = arrow.NewSchema(fields, nil)
 	return ahead.Chain(ctx, slices.Values(o.RowGroups), width, batchesAhead, r.group)
@@ -172,46 +185,76 @@ func (r *read) openGroup(ctx context.Context, group int) (_ []columnReader, sour
 	} else if source, err = prefetch(r.source, spans); err != nil {
 		return nil, source, err
 	}
-	decoder, err := r.decoder(source, buffer)
-	if err != nil {
-		return nil, source, err
-	}
-	wanted := make(map[int]bool, len(r.leaves))
-	for _, leaf := range r.leaves {
-		wanted[leaf] = true
-	}
-	groupReader := decoder.ParquetReader().RowGroup(group)
+	g := &groupReader{read: r, group: group, source: source, copies: r.origins != nil && r.origins(group) && source.spans != nil && worthCopying(r.GroupRows(group), stored)}
+	g.decoder = sync.OnceValues(func() (*pqarrow.FileReader, error) { return r.decoder(source, buffer) })
 	readers := make([]columnReader, len(r.columns))
-	for i, c := range r.columns {
-		field, legacy := r.schema.Field(i), r.hasLegacy(&r.fields[c])
-		if leaf := r.fields[c].ColIndex; r.fields[c].IsLeaf() && isFlat(r.footer.Schema.Column(leaf).PhysicalType(), field.Type) {
-			chunk, err := groupReader.Column(leaf)
-			if err != nil {
-				return nil, source, err
-			}
-			readers[i] = flatReader(chunk, field.Type)
-			if legacy {
-				// Its chunk is never copied, since the new file has no mark.
-				readers[i] = r.rebasing(readers[i], &r.fields[c])
-			} else if r.origins != nil && r.origins(group) && source.spans != nil && worthCopying(r.GroupRows(group), stored) {
-				readers[i] = r.noteOrigins(readers[i], source, group, leaf)
-			}
-			continue
-		}
-		reader, err := decoder.GetFieldReader(ctx, c, wanted, []int{group})
-		if err != nil {
-			return nil, source, err
-		}
-		parts := r.presentField(&r.fields[c])
-		readers[i] = func(rows int) (arrow.Array, error) { return decode(reader, parts, int64(rows)) }
-		if legacy {
-			readers[i] = r.rebasing(readers[i], &r.fields[c])
-		}
-		if len(r.variants) > 0 {
-			readers[i] = unshredding(readers[i], field.Type)
+	for i := range readers {
+		if readers[i], err = g.column(ctx, i); err != nil {
+			return nil, source, fmt.Errorf("column %q: %w", r.schema.Field(i).Name, err)
 		}
 	}
 	return readers, source, nil
+}
+
+// groupReader opens the columns of one row group.
+type groupReader struct {
+	*read
+	group   int
+	source  prefetched
+	copies  bool
+	decoder func() (*pqarrow.FileReader, error)
+}
+
+func (g *groupReader) column(ctx context.Context, i int) (reader columnReader, err error) {
+	field, t := &g.chosen[i], g.schema.Field(i).Type
+	leaf, legacy := field.ColIndex, g.hasLegacy(field)
+	flat := field.IsLeaf() && isFlat(g.footer.Schema.Column(leaf).PhysicalType(), t)
+	var usual *pages
+	if flat || t.ID() == arrow.BOOL {
+		usual = g.usualPages(g.source.held(g.chunkSpan(g.group, leaf)), g.group, leaf)
+	}
+	if usual != nil {
+		reader, err = usual.reader(t)
+	} else {
+		reader, err = g.byLibrary(ctx, i, flat)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case legacy:
+		// Its chunk is never copied, since the new file has no mark.
+		reader = g.rebasing(reader, field)
+	case flat && g.copies:
+		reader = g.noteOrigins(reader, g.source, g.group, leaf)
+	}
+	if !flat && len(g.variants) > 0 {
+		reader = unshredding(reader, t)
+	}
+	return reader, nil
+}
+
+func (g *groupReader) byLibrary(ctx context.Context, i int, flat bool) (columnReader, error) {
+	decoder, err := g.decoder()
+	if err != nil {
+		return nil, err
+	}
+	field := &g.chosen[i]
+	if flat {
+		chunk, err := decoder.ParquetReader().RowGroup(g.group).Column(field.ColIndex)
+		if err != nil {
+			return nil, err
+		}
+		return flatReader(chunk, g.schema.Field(i).Type), nil
+	}
+	wanted := map[int]bool{}
+	for _, leaf := range leaves(field) {
+		wanted[leaf] = true
+	}
+	// arrow-go reads a map whether or not its leaves are wanted.
+	decoder.Manifest.Fields[g.columns[i]] = *field
+	reader, err := decoder.GetFieldReader(ctx, g.columns[i], wanted, []int{g.group})
+	parts := g.presentField(field)
+	return func(rows int) (arrow.Array, error) { return decode(reader, parts, int64(rows)) }, err
 }
 
 func (r *read) next(readers []columnReader, rows int64) (batch arrow.RecordBatch, err error) {
@@ -219,14 +262,20 @@ func (r *read) next(readers []columnReader, rows int64) (batch arrow.RecordBatch
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, reader := range readers {
-		workers.Go(func() error {
+		decode := func() error {
 			return r.guard(func() (err error) {
 				if arrays[i], err = reader(int(rows)); err != nil {
 					return fmt.Errorf("column %q: %w", r.schema.Field(i).Name, err)
 				}
 				return nil
 			})
-		})
+		}
+		// A few rows take less time than a goroutine does to start.
+		if rows >= probeRows {
+			workers.Go(decode)
+		} else if err := decode(); err != nil {
+			return nil, err
+		}
 	}
 	if err := workers.Wait(); err != nil {
 		return nil, err

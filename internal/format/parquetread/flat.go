@@ -18,9 +18,12 @@ import (
 // columnReader decodes the next rows of one top-level column.
 type columnReader func(rows int) (arrow.Array, error)
 
-var errFewerRows = errors.New("it has fewer rows than its row group")
+var (
+	errFewerRows   = errors.New("it has fewer rows than its row group")
+	errTooMuchText = errors.New("one batch of it holds more than 2 GiB of text")
+)
 
-// flatReader serves the commonest columns, whose values need no conversion, without pqarrow's builders
+// flatReader serves columns whose values need no conversion, in any encoding, without pqarrow's builders
 // and their copies. It returns nil for any other.
 func flatReader(chunk file.ColumnChunkReader, t arrow.DataType) columnReader {
 	optional := chunk.Descriptor().MaxDefinitionLevel() == 1
@@ -128,7 +131,7 @@ func textReader(chunk *file.ByteArrayColumnChunkReader, t arrow.DataType, option
 				offsets[row+1] = int32(len(data))
 			}
 			if len(data) > math.MaxInt32 {
-				return nil, errors.New("one batch of it holds more than 2 GiB of text")
+				return nil, errTooMuchText
 			}
 		}
 		s.data = data

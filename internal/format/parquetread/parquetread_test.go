@@ -185,3 +185,29 @@ func TestJSONAndEnumsAreText(t *testing.T) {
 		}
 	}
 }
+
+func TestFieldsCanBeLeftOut(t *testing.T) {
+	type action struct {
+		Tags map[string]string
+		Size int64
+		Note *string
+	}
+	data := encode(t, []struct{ Add action }{{action{Size: 7}}, {action{Size: 8}}})
+	f, err := Open(bytes.NewReader(data), int64(len(data)), "f", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := f.Present(0, 0); got["Tags"] != 0 || got["Note"] != 0 || got["Size"] == 0 {
+		t.Errorf("counted %v", got)
+	}
+	var got string
+	for b, err := range f.Batches(t.Context(), Options{Without: []string{"Tags", "Note"}}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		got += b.Column(0).String()
+	}
+	if got != "{[7 8]}" {
+		t.Errorf("read %s", got)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/silt/silt/internal/batch/columns"
 )
@@ -94,12 +95,24 @@ func integerBound(v int64, t arrow.DataType) arrow.Array {
 }
 
 // Blank reports whether the footer proves that no leaf of a column has a value in a row group.
-func (f *File) Blank(group, column int) bool {
-	for _, leaf := range leaves(&f.fields[column]) {
-		m := f.footer.RowGroups[group].Columns[leaf].MetaData
-		if m == nil || m.Statistics == nil || m.Statistics.NullCount == nil || *m.Statistics.NullCount != m.NumValues {
-			return false
-		}
+func (f *File) Blank(group, column int) bool { return f.present(group, &f.fields[column]) == 0 }
+
+// Present counts the values that are not null in each field of a struct, in a row group. A count is negative if the footer does not tell.
+func (f *File) Present(group, column int) map[string]int64 {
+	counts := map[string]int64{}
+	for i, child := range f.fields[column].Children {
+		counts[child.Field.Name] = f.present(group, &f.fields[column].Children[i])
 	}
-	return true
+	return counts
+}
+
+func (f *File) present(group int, field *pqarrow.SchemaField) (count int64) {
+	for _, leaf := range leaves(field) {
+		m := f.footer.RowGroups[group].Columns[leaf].MetaData
+		if m == nil || m.Statistics == nil || m.Statistics.NullCount == nil || *m.Statistics.NullCount > m.NumValues {
+			return -1
+		}
+		count += m.NumValues - *m.Statistics.NullCount
+	}
+	return count
 }
