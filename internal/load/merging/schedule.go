@@ -262,7 +262,11 @@ func (s *Spread) write(t *spreadTable, found matched, rootJoins []finished) {
 	add := order{Kind: adding, Feeds: t.mayLose && property.Bool(t.meta.Configuration, property.ChangeDataFeed)}
 	if t.name == s.Table && t.mayLose && s.mayBeSame() {
 		// The files of a step that is missing are read anyway.
-		add.Probe = t.removes[max(slices.IndexFunc(t.removes, func(w finished) bool { return w.step == nil }), 0)].order
+		probed := t.removes[max(slices.IndexFunc(t.removes, func(w finished) bool { return w.step == nil }), 0)]
+		add.Probe = &order{Joins: probed.Joins, In: probed.In, Files: slices.Clone(probed.Files)}
+		for i := range add.Probe.Files {
+			add.Probe.Files[i].Stats = ""
+		}
 	}
 	var inserted int64
 	t.adds = s.byRows(t, s.Tables[0].Staged.Rows, add, func(o *order) {

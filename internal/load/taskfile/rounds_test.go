@@ -168,6 +168,17 @@ func TestAnotherWriterCostsOnlyWhatItChanged(t *testing.T) {
 	}
 }
 
+func TestTheKeyIsRenamedBetweenRounds(t *testing.T) {
+	l := laketest.New(t)
+	results := upsertInto(t, l, `,"l":[1]`)
+	_, next := l.NextRound(results, shares)
+	l.Must(laketest.ErrorOf(l.Table("t").Alter(t.Context(), destination.RenameColumn("id", "key"))))
+	done, _ := finish(l, append(results, l.StageAll(nil, next...)...))
+	if root := done.Tables[0]; root.Updated != 8 || root.Inserted != 2 || l.Snapshot("t").Metadata().Schema.HasField("id") || len(l.Rows("t__l")) != 42 {
+		t.Errorf("got %+v", done)
+	}
+}
+
 func TestWhoeverFinishesTheRecordDoesNotMatchAgain(t *testing.T) {
 	for _, dying := range []string{"d/t/_delta_log/", "d/t__l/_delta_log/"} {
 		for _, appends := range []bool{false, true} {
