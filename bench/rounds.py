@@ -31,16 +31,19 @@ SPARK_MERGE = """
 import os, sys, time
 from pathlib import Path
 from pyspark.sql import SparkSession
-spark = (SparkSession.builder.master("local[2]").config("spark.driver.extraClassPath", sys.argv[3]).config("spark.driver.memory", "6g")
-    .config("spark.sql.extensions", "io.delta.sql.DeltaSparkSessionExtension").config("spark.sql.session.timeZone", "UTC")
-    .config("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog").config("spark.ui.enabled", "false")
-    .config("spark.sql.shuffle.partitions", "8").config("spark.databricks.delta.snapshotPartitions", "1")
-    .config("spark.ui.showConsoleProgress", "false").getOrCreate())
+spark = SparkSession.builder.master("local[2]").config(map={
+    "spark.driver.extraClassPath": sys.argv[3], "spark.driver.memory": "6g",
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.sql.session.timeZone": "UTC", "spark.sql.shuffle.partitions": "8", "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false",
+}).getOrCreate()
 stat = Path(f"/proc/{spark._jvm.ProcessHandle.current().pid()}/stat")
 def used(): return sum(map(int, stat.read_text().rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
 spark.read.parquet(sys.argv[2]).selectExpr("*", "'1' AS _dlt_load_id", "md5(string(id)) AS _dlt_id").createOrReplaceTempView("s")
 started, before = time.monotonic(), used()
-spark.sql(f"MERGE INTO delta.`{sys.argv[1]}` t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *")
+spark.sql(f"MERGE INTO delta.`{sys.argv[1]}` t USING s ON t.id = s.id "
+    "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *")
 print(time.monotonic() - started, used() - before)
 """
 
@@ -56,7 +59,11 @@ class Run:
         (folder / "config.toml").write_text(resource)
 
     def silt(self, kind: str, cores: Sequence[str], *args: str, given: str = "") -> tuple[int, str]:
-        with tempfile.TemporaryFile("w+") as stdin, tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        with (
+            tempfile.TemporaryFile("w+") as stdin,
+            tempfile.TemporaryFile("w+") as stdout,
+            tempfile.TemporaryFile("w+") as stderr,
+        ):
             stdin.write(given)
             stdin.seek(0)
             command: list[str | Path] = ["taskset", "-c", ",".join(cores), SILT, "-d", "d", "--quiet", *args]
@@ -95,7 +102,14 @@ class Run:
             code, tasks = self.silt("commit", CORES[:1], "commit", f"--tasks={self.tasks}", given=results)
 
     def by_spark(self) -> None:
-        command: list[str | Path] = [sys.executable, "-c", SPARK_MERGE, self.folder / TABLE, self.changes, os.pathsep.join(jars())]
+        command: list[str | Path] = [
+            sys.executable,
+            "-c",
+            SPARK_MERGE,
+            self.folder / TABLE,
+            self.changes,
+            os.pathsep.join(jars()),
+        ]
         env = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
         printed = subprocess.run(command, cwd=self.folder, env=env, check=True, stdout=subprocess.PIPE).stdout
         self.seconds, used = map(float, printed.split()[-2:])
@@ -142,7 +156,10 @@ def main() -> None:
         for kind, used in sorted(runs, key=lambda run: sum(used for _, used in run.used))[len(runs) // 2].used:
             kinds[kind] += used
         parts = ", ".join(f"{kind} {used:.2f}" for kind, used in kinds.items() if len(kinds) > 1)
-        print(f"| {title} | {statistics.median(run.seconds for run in runs):.1f} | {sum(kinds.values()):.1f} | {parts} |", flush=True)
+        print(
+            f"| {title} | {statistics.median(run.seconds for run in runs):.1f} | {sum(kinds.values()):.1f} | {parts} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -133,7 +133,8 @@ def test_spark_loses_an_executor_in_each_round(silt: Silt, cluster: str, moto: S
     land("changes/0.jsonl", ({"id": i, "n": -i, "tags": [-i]} for i in changed))
     silt.configure(
         f'[destination.delta]\nbucket_url = "{server.url}"\n[resources.events]\npath = "{server.url}/landing"\n'
-        f'[resources.changes]\npath = "{server.url}/changes"\ntable_name = "events"\nwrite_disposition = "merge"\nprimary_key = "id"\n'
+        f'[resources.changes]\npath = "{server.url}/changes"\ntable_name = "events"\n'
+        'write_disposition = "merge"\nprimary_key = "id"\n'
     )
     keys = "".join(f'{key} = "{value}"\n' for key, value in server.credentials.items())
     (silt.folder / "secrets.toml").write_text(f"[destination.delta.credentials]\n{keys}")
@@ -194,10 +195,12 @@ def test_key_ranges_hold_each_row_once(silt: Silt, db: Database) -> None:
 
 def test_tasks_share_the_snapshot_that_plan_holds(silt: Silt, postgres: Database) -> None:
     postgres("CREATE TABLE t (k integer PRIMARY KEY, n integer)", "INSERT INTO t SELECT i, i FROM generate_series(0, 59) i")
-    postgres(f"ALTER DATABASE \"{postgres('SELECT current_database()')[0][0]}\" SET idle_in_transaction_session_timeout = 1000")
+    postgres(f'ALTER DATABASE "{postgres("SELECT current_database()")[0][0]}" SET idle_in_transaction_session_timeout = 1000')
     silt.configure(f'[resources.t]\nsource = "sql_database"\nurl = "{postgres.url}"\n')
     command = [silt.binary, "plan", "t", "--tasks", "3", "--hold"]
-    with subprocess.Popen(command, cwd=silt.folder, env=silt.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as plan:
+    with subprocess.Popen(
+        command, cwd=silt.folder, env=silt.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as plan:
         assert plan.stdout
         first, *others = plan.stdout.read().splitlines()
         results = step(silt, "stage", first)
