@@ -28,6 +28,7 @@ func (s *leafStats) observe(a arrow.Array) {
 	if _, nested := a.DataType().(arrow.NestedType); nested || a.NullN() == a.Len() {
 		return
 	}
+	a = withoutNulls(a)
 	var lo, hi int
 	switch a := a.(type) {
 	case *array.Int64, *array.Timestamp:
@@ -73,22 +74,13 @@ func less(a, b arrow.Array) bool {
 	return bytes.Compare(columns.AppendKey(nil, a, 0), columns.AppendKey(nil, b, 0)) < 0
 }
 
-func firstValid(valid columns.Validity) int {
-	i := 0
-	for !valid.At(i) {
-		i++
-	}
-	return i
-}
-
+// extremes, like the others of its kind, takes an array with values and without nulls.
 func extremes[T int32 | int64 | float32 | float64](a arrow.Array) (lo, hi int, finite bool) {
-	values, valid := columns.Values[T](a), columns.ValidityOf(a)
-	lo = firstValid(valid)
-	hi = lo
-	least, most := values[lo], values[lo]
+	values := columns.Values[T](a)
+	least, most := values[0], values[0]
 	for i, v := range values {
 		// A NaN fails the first test too.
-		if v >= least && v <= most || !valid.At(i) {
+		if v >= least && v <= most {
 			continue
 		}
 		switch {
@@ -105,70 +97,65 @@ func extremes[T int32 | int64 | float32 | float64](a arrow.Array) (lo, hi int, f
 
 func textExtremes(a arrow.Array) (lo, hi int) {
 	offsets, data := columns.Bytes(a)
-	valid := columns.ValidityOf(a)
-	lo = firstValid(valid)
-	hi = lo
-	least := data[offsets[lo]:offsets[lo+1]]
+	least := data[offsets[0]:offsets[1]]
 	most := least
 	leastHead, mostHead := head(least), head(most)
-	for i := range a.Len() {
+	for i := 1; ; i++ {
+		// A value that has the head of a long bound may still lie beyond it.
+		from, to := leastHead+leastHead>>3&1, mostHead+1-mostHead>>3&1
+		if i += headsWithin(offsets[i:], data, from, max(from, to)-from); i == len(offsets)-1 {
+			return lo, hi
+		}
 		v := data[offsets[i]:offsets[i+1]]
-		// Most values are settled by their first eight bytes, and short ones by those and their length.
-		var h uint64
-		if cap(v) >= 8 {
-			h = binary.BigEndian.Uint64(v[:8]) &^ (math.MaxUint64 >> (8 * uint(len(v))))
-		} else {
-			h = head(v)
-		}
-		if h > leastHead && h < mostHead || !valid.At(i) {
-			continue
-		}
-		if h < leastHead || h == leastHead && sortsBefore(v, least) {
+		if h := head(v); h < leastHead || h == leastHead && bytes.Compare(v, least) < 0 {
 			least, leastHead, lo = v, h, i
-		} else if h > mostHead || h == mostHead && sortsBefore(most, v) {
+		} else if h > mostHead || h == mostHead && bytes.Compare(v, most) > 0 {
 			most, mostHead, hi = v, h, i
 		}
 	}
-	return lo, hi
 }
 
-// sortsBefore compares two values that have the same head.
-func sortsBefore(a, b []byte) bool {
-	if min(len(a), len(b)) <= 8 {
-		return len(a) < len(b)
-	}
-	return bytes.Compare(a[8:], b[8:]) < 0
-}
-
+// head is the first seven bytes of v, and then its length up to eight. Heads sort as their values do.
 func head(v []byte) uint64 {
 	if len(v) >= 8 {
-		return binary.BigEndian.Uint64(v)
+		return binary.BigEndian.Uint64(v)&^0xff | 8
 	}
 	var padded [8]byte
 	copy(padded[:], v)
-	return binary.BigEndian.Uint64(padded[:])
+	return binary.BigEndian.Uint64(padded[:]) | uint64(len(v))
+}
+
+// headMasks keeps the bytes of a head that belong to a value of each length.
+var headMasks = [...]uint64{0, 0xff << 56, 0xffff << 48, 0xffffff << 40, 0xffffffff << 32, 0xffffffffff << 24, 0xffffffffffff << 16, 0xffffffffffffff << 8, 0xffffffffffffff << 8}
+
+// headsWithin counts leading values whose head is one of the count from first on. It may stop early, near the end of data.
+func headsWithin(offsets []int32, data []byte, first, count uint64) int {
+	from := int(offsets[0])
+	for i, end := range offsets[1:] {
+		size := min(uint(int(end)-from), 8)
+		if from+8 > len(data) || (binary.BigEndian.Uint64(data[from:from+8])&headMasks[size]|uint64(size))-first >= count {
+			return i
+		}
+		from = int(end)
+	}
+	return len(offsets) - 1
 }
 
 func booleanExtremes(a *array.Boolean) (lo, hi int) {
-	valid := columns.ValidityOf(a)
-	first := firstValid(valid)
-	for i := first; i < a.Len(); i++ {
-		if valid.At(i) && a.Value(i) != a.Value(first) {
+	for i := range a.Len() {
+		if a.Value(i) != a.Value(0) {
 			if a.Value(i) {
-				return first, i
+				return 0, i
 			}
-			return i, first
+			return i, 0
 		}
 	}
-	return first, first
+	return 0, 0
 }
 
 func keyExtremes(a arrow.Array) (lo, hi int) {
 	var key, least, most []byte
 	for i := range a.Len() {
-		if a.IsNull(i) {
-			continue
-		}
 		key = columns.AppendKey(key[:0], a, i)
 		if least == nil || bytes.Compare(key, least) < 0 {
 			least, lo = append(least[:0], key...), i

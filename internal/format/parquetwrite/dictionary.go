@@ -36,7 +36,7 @@ type dictionary struct {
 }
 
 // build returns the distinct values and fills d.indices, or returns nil if a dictionary would not pay.
-// The result is good until the next call.
+// The pages have no nulls, though rows counts those too. The result is good until the next call.
 func (d *dictionary) build(pages []arrow.Array, rows int) arrow.Array {
 	const fewestRows = 32
 	t := pages[0].DataType()
@@ -107,14 +107,13 @@ func (d *dictionary) tooManyDistinct() bool {
 	return entries >= d.limit || len(d.text) > maxDictionaryBytes
 }
 
-func (d *dictionary) firstSlot(word uint64) int { return int(word * 0x9e3779b97f4a7c15 >> d.shift) }
+const scatter = 0x9e3779b97f4a7c15
+
+func (d *dictionary) firstSlot(word uint64) int { return int(word * scatter >> (d.shift & 63)) }
 
 func addNumbers[T int8 | int16 | int32 | int64](d *dictionary, page arrow.Array) bool {
-	valid, mask := columns.ValidityOf(page), len(d.slots)-1
-	for i, v := range columns.Values[T](page) {
-		if !valid.At(i) {
-			continue
-		}
+	mask := len(d.slots) - 1
+	for _, v := range columns.Values[T](page) {
 		word := uint64(v)
 		slot := d.firstSlot(word)
 		for d.slots[slot] != 0 && d.words[d.slots[slot]-1] != word {
@@ -133,11 +132,66 @@ func addNumbers[T int8 | int16 | int32 | int64](d *dictionary, page arrow.Array)
 }
 
 func (d *dictionary) addText(page arrow.Array) bool {
-	valid, mask := columns.ValidityOf(page), len(d.slots)-1
 	offsets, data := columns.Bytes(page)
-	for i := range page.Len() {
-		if !valid.At(i) {
-			continue
+	if !allEqual(offsets, data) {
+		return d.addTexts(offsets, data)
+	}
+	if !d.addTexts(offsets[:2], data) {
+		return false
+	}
+	first := len(d.indices) - 1
+	d.indices = d.indices[:first+page.Len()]
+	for rest, done := d.indices[first:], 1; done < len(rest); done *= 2 {
+		copy(rest[done:], rest[:done])
+	}
+	return true
+}
+
+// allEqual reports that there are values, and that each is the first again.
+func allEqual(offsets []int32, data []byte) bool {
+	if len(offsets) < 2 {
+		return false
+	}
+	size, all := offsets[1]-offsets[0], data[offsets[0]:offsets[len(offsets)-1]]
+	if !bytes.HasPrefix(all, all[size:]) {
+		return false
+	}
+	for i, end := range offsets[1:] {
+		if end-offsets[i] != size {
+			return false
+		}
+	}
+	return true
+}
+
+// addKnownShort takes values for as long as each is short, and in the first slot that it could have. It returns how many.
+func (d *dictionary) addKnownShort(offsets []int32, data []byte) int {
+	slots, words, shift, from := d.slots, d.words, d.shift&63, int(offsets[0])
+	indices := d.indices[len(d.indices):][:0]
+	for _, end := range offsets[1:] {
+		size := uint(int(end) - from)
+		if size >= 8 || from+8 > len(data) {
+			break
+		}
+		word := binary.LittleEndian.Uint64(data[from:from+8])&(1<<(8*size)-1) | uint64(size)<<56
+		entry := slots[word*scatter>>shift] - 1
+		if entry < 0 || words[entry] != word {
+			break
+		}
+		indices = indices[:len(indices)+1]
+		indices[len(indices)-1], from = entry, int(end)
+	}
+	d.indices = d.indices[:len(d.indices)+len(indices)]
+	return len(indices)
+}
+
+func (d *dictionary) addTexts(offsets []int32, data []byte) bool {
+	mask := len(d.slots) - 1
+	for i := 0; i < len(offsets)-1; i++ {
+		if offsets[i+1]-offsets[i] < 8 {
+			if i += d.addKnownShort(offsets[i:], data); i == len(offsets)-1 {
+				break
+			}
 		}
 		value := data[offsets[i]:offsets[i+1]]
 		// A value of under eight bytes is its own digest, with its length in the top byte.

@@ -53,16 +53,18 @@ func encodeFlat(field arrow.Field, parts []arrow.Array, rows int, codec Codec) (
 
 	stats := leafStats{path: []string{field.Name}, typ: field.Type}
 	pages := paginate(parts)
-	if distinct := e.dictionary.build(pages, rows); distinct != nil {
+	values := make([]arrow.Array, len(pages))
+	for i, page := range pages {
+		values[i] = withoutNulls(page)
+		stats.nulls += int64(page.NullN())
+	}
+	if distinct := e.dictionary.build(values, rows); distinct != nil {
 		stats.observe(distinct)
-		for _, page := range pages {
-			stats.nulls += int64(page.NullN())
-		}
 		err = e.writeIndexed(pages, distinct)
 	} else {
-		for _, page := range pages {
-			stats.observe(page)
-			e.page = appendPlain(appendLevels(e.page[:0], page), page, element)
+		for i, page := range pages {
+			stats.observe(values[i])
+			e.page = appendPlain(appendLevels(e.page[:0], page), values[i], element)
 			if err = e.writeDataPage(page, format.Plain); err != nil {
 				break
 			}
@@ -169,66 +171,52 @@ func appendLevels(dst []byte, a arrow.Array) []byte {
 
 // appendPlain writes the values of a that are not null.
 func appendPlain(dst []byte, a arrow.Array, element format.SchemaElement) []byte {
-	valid := columns.ValidityOf(a)
-	switch a := a.(type) {
+	if a.NullN() == a.Len() {
+		return dst
+	}
+	switch a := withoutNulls(a).(type) {
 	case *array.Boolean:
-		start, n := len(dst), 0
-		dst = append(dst, make([]byte, (a.Len()-a.NullN()+7)/8)...)
-		values, offset := a.Data().Buffers()[1].Bytes(), a.Data().Offset()
-		for i := range a.Len() {
-			if valid.At(i) {
-				dst[start+n>>3] |= (values[(offset+i)>>3] >> ((offset + i) & 7) & 1) << (n & 7)
-				n++
-			}
-		}
+		start := len(dst)
+		dst = append(dst, make([]byte, (a.Len()+7)/8)...)
+		bitutil.CopyBitmap(a.Data().Buffers()[1].Bytes(), a.Data().Offset(), a.Len(), dst[start:], 0)
 	case *array.String, *array.Binary:
 		offsets, data := columns.Bytes(a)
-		at := len(dst)
-		dst = slices.Grow(dst, 4*a.Len()+int(offsets[a.Len()]-offsets[0]))
-		dst = dst[:cap(dst)]
-		for i := range a.Len() {
-			if valid.At(i) {
-				value := data[offsets[i]:offsets[i+1]]
-				binary.LittleEndian.PutUint32(dst[at:], uint32(len(value)))
-				at += 4 + copy(dst[at+4:], value)
-			}
-		}
-		dst = dst[:at]
+		dst = appendTexts(dst, offsets, data)
 	case *array.Decimal128:
-		for i, v := range columns.Values[[2]uint64](a) {
-			if valid.At(i) {
-				dst = appendDecimal(dst, v, element)
-			}
+		for _, v := range columns.Values[[2]uint64](a) {
+			dst = appendDecimal(dst, v, element)
 		}
 	case *array.Int8, *array.Int16:
 		for i := range a.Len() {
-			if valid.At(i) {
-				dst = binary.LittleEndian.AppendUint32(dst, uint32(columns.Int(a, i)))
-			}
+			dst = binary.LittleEndian.AppendUint32(dst, uint32(columns.Int(a, i)))
 		}
 	case *array.Int32, *array.Date32, *array.Float32:
-		dst = appendFixed(dst, columns.Values[int32](a), valid)
+		dst = append(dst, columns.Raw(columns.Values[int32](a))...)
 	default:
-		dst = appendFixed(dst, columns.Values[int64](a), valid)
+		dst = append(dst, columns.Raw(columns.Values[int64](a))...)
 	}
 	return dst
 }
 
-func appendFixed[T int32 | int64](dst []byte, values []T, valid columns.Validity) []byte {
-	if valid.All() {
-		return append(dst, columns.Raw(values)...)
-	}
-	for from := 0; from < len(values); from++ {
-		to := from
-		for to < len(values) && valid.At(to) {
-			to++
+func appendTexts(dst []byte, offsets []int32, data []byte) []byte {
+	// A copy of fixed length is faster than an exact one. The next value overwrites what is too much.
+	const step = 32
+	at, from := len(dst), int(offsets[0])
+	dst = slices.Grow(dst, 4*len(offsets)+int(offsets[len(offsets)-1])-from+step)
+	dst = dst[:cap(dst)]
+	for _, end := range offsets[1:] {
+		size, out := int(end)-from, (*[4 + step]byte)(dst[at:at+4+step])
+		binary.LittleEndian.PutUint32(out[:], uint32(size))
+		if size <= step && from+step <= len(data) {
+			in := (*[step]byte)(data[from : from+step])
+			*(*[16]byte)(out[4:]) = [16]byte(in[:])
+			*(*[16]byte)(out[20:]) = [16]byte(in[16:])
+		} else {
+			copy(dst[at+4:], data[from:end])
 		}
-		if to > from {
-			dst = append(dst, columns.Raw(values[from:to])...)
-		}
-		from = to
+		at, from = at+4+size, int(end)
 	}
-	return dst
+	return dst[:at]
 }
 
 func appendDecimal(dst []byte, v [2]uint64, element format.SchemaElement) []byte {
