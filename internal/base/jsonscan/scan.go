@@ -171,6 +171,11 @@ func Number(b []byte, i int) (end int, integer bool) {
 }
 
 func digits(b []byte, i int) int {
+	for ; i+8 <= len(b); i += 8 {
+		if n := LeadingDigits(binary.LittleEndian.Uint64(b[i:])); n < 8 {
+			return i + n
+		}
+	}
 	for uint(i) < uint(len(b)) && b[i]-'0' < 10 {
 		i++
 	}

@@ -8,15 +8,16 @@ import (
 
 // Unescape appends the text of a checked string, given without its quotes.
 func Unescape(dst, s []byte) []byte {
-	for i := 0; i < len(s); {
-		if s[i] != '\\' {
-			dst = append(dst, s[i])
-			i++
-			continue
+	for len(s) > 0 {
+		if s[0] != '\\' {
+			plain := bytes.IndexByte(s, '\\')
+			if plain < 0 {
+				return append(dst, s...)
+			}
+			dst, s = append(dst, s[:plain]...), s[plain:]
 		}
-		r, size := escape(s[i:])
-		dst = utf8.AppendRune(dst, r)
-		i += max(size, 1)
+		r, size := escape(s)
+		dst, s = utf8.AppendRune(dst, r), s[max(size, 1):]
 	}
 	return dst
 }

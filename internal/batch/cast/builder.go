@@ -120,6 +120,22 @@ func (b *Builder) AppendBytes(s []byte) {
 	b.rows++
 }
 
+// AppendStart appends s[:size] as AppendBytes does. It may read the rest of s, since a copy of fixed length is faster.
+func (b *Builder) AppendStart(s []byte, size int) {
+	const step = 32
+	at := len(b.data)
+	if size <= step && len(s) >= step && cap(b.data)-at >= step {
+		to := b.data[at : at+step]
+		*(*[16]byte)(to) = [16]byte(s)
+		*(*[16]byte)(to[16:]) = [16]byte(s[16:])
+		b.data = b.data[:at+size]
+	} else {
+		b.data = append(b.data, s[:size]...)
+	}
+	b.offsets = append(b.offsets, int32(at+size))
+	b.rows++
+}
+
 // Append converts v and appends it. If something would be lost it appends nothing, and returns false.
 func (b *Builder) Append(v Value) bool {
 	if v.Kind == Null {
@@ -310,7 +326,11 @@ func (b *Builder) arrayData() arrow.ArrayData {
 	if len(b.gaps) > 0 {
 		bits := bytes.Repeat([]byte{0xff}, (b.rows+7)/8)
 		for _, g := range b.gaps {
-			bitutil.SetBitsTo(bits, int64(g.from), int64(g.to-g.from), false)
+			if g.to-g.from == 1 {
+				bits[g.from>>3] &^= 1 << (g.from & 7)
+			} else {
+				bitutil.SetBitsTo(bits, int64(g.from), int64(g.to-g.from), false)
+			}
 			nulls += int(g.to - g.from)
 		}
 		valid = memory.NewBufferBytes(bits)

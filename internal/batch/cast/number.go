@@ -2,6 +2,7 @@ package cast
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"strconv"
 	"unsafe"
@@ -25,6 +26,13 @@ func ParseInt(s []byte) (int64, bool) {
 		return 0, false
 	}
 	var n uint64
+	for ; len(s) >= 8; s = s[8:] {
+		w := binary.LittleEndian.Uint64(s)
+		if jsonscan.LeadingDigits(w) < 8 {
+			return 0, false
+		}
+		n = n*1e8 + jsonscan.DigitsValue(w, 8)
+	}
 	for _, c := range s {
 		if c-'0' > 9 {
 			return 0, false

@@ -271,8 +271,13 @@ func (b *tableBuilder) build() (arrow.RecordBatch, error) {
 
 // admitRows drops the rows whose parent is gone, and applies the contract for new tables.
 func (b *tableBuilder) admitRows() error {
+	var above *tableBuilder
 	for row := b.from; row < b.to && !b.isRoot(); row++ {
-		if l := b.set.links[row]; l.overwritten || b.tables[l.list.owner.set].isDropped(l.parent) {
+		l := &b.set.links[row]
+		if above == nil || above.set != l.list.owner.set {
+			above = b.tables[l.list.owner.set]
+		}
+		if l.overwritten || above.isDropped(l.parent) {
 			b.drop(row)
 		}
 	}

@@ -12,12 +12,17 @@ import (
 )
 
 // cell is one value that is not null. It points into its tape's buffer, or holds a Go number in the same bits.
+// The compiler keeps a struct of up to four fields in registers, and builds any other in memory, which is several times slower.
 type cell struct {
-	row       int32
-	kind      cellKind
-	style     csvscan.Style
-	nanos     int16 // of a time, or the escapes of a CSV field
+	row int32
+	cellForm
 	off, size uint32
+}
+
+type cellForm struct {
+	kind  cellKind
+	style csvscan.Style
+	nanos int16 // of a time, or the escapes of a CSV field
 }
 
 type cellKind uint8
@@ -43,11 +48,11 @@ const (
 )
 
 func spanCell(row int32, kind cellKind, from, to int) cell {
-	return cell{row: row, kind: kind, off: uint32(from), size: uint32(to - from)}
+	return cell{row: row, cellForm: cellForm{kind: kind}, off: uint32(from), size: uint32(to - from)}
 }
 
 func wordCell(row int32, kind cellKind, word uint64) cell {
-	return cell{row: row, kind: kind, off: uint32(word >> 32), size: uint32(word)}
+	return cell{row: row, cellForm: cellForm{kind: kind}, off: uint32(word >> 32), size: uint32(word)}
 }
 
 func timeCell(row int32, micros int64, nanos int16) cell {
@@ -56,8 +61,13 @@ func timeCell(row int32, micros int64, nanos int16) cell {
 	return c
 }
 
-func (c *cell) setEscapes(e csvscan.Escapes) {
+func boolCell(row int32, truth bool) cell {
+	return wordCell(row, anyFalse-cellKind(cast.BoolValue(truth).Int), 0)
+}
+
+func (c cell) withEscapes(e csvscan.Escapes) cell {
 	c.kind, c.nanos = csvEscaped, int16(e.Quote)<<8|int16(e.Escape)
+	return c
 }
 
 func (c cell) escapes() csvscan.Escapes {

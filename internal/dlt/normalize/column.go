@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -87,7 +86,7 @@ func (b *tableBuilder) collect(d *draft) error {
 }
 
 func (b *tableBuilder) convert(d *draft) error {
-	col, buf := d.column, b.tape.buf
+	col := d.column
 	typ := col.typ
 	if d.typ != nil {
 		typ = cast.Closed(d.typ)
@@ -100,61 +99,13 @@ func (b *tableBuilder) convert(d *draft) error {
 			}
 		}
 	}
-	if col.hint.JSON || col.hint.Time {
-		id = arrow.NULL
+	if size == 0 {
+		touch(b.tape.buf, d.cells)
 	}
-	out, careful := cast.NewBuilder(typ, b.rows(), size), col.key || col.commas.Load()
-	for _, c := range d.cells {
+	out := cast.NewBuilder(typ, b.rows(), size)
+	for rest := b.appendUsual(out, col, id, d.cells); len(rest) > 0; rest = b.appendUsual(out, col, id, rest[1:]) {
+		c := rest[0]
 		out.PadTo(int(c.row - b.from))
-		// These cases only shorten the way for the commonest values: appendCell gives the same result.
-		plainField := c.kind == csvField && !c.style.IsDate()
-		switch id {
-		case arrow.STRING:
-			if c.kind == jsonString || c.kind == goText || c.kind == csvField && !col.holdsDates(c.style) {
-				out.AppendBytes(c.bytes(buf))
-				continue
-			}
-		case arrow.INT64:
-			if c.kind == jsonInteger || plainField {
-				if n, ok := cast.ParseInt(c.bytes(buf)); ok {
-					out.AppendWord(n)
-					continue
-				}
-			} else if c.kind == goInt {
-				out.AppendWord(c.word())
-				continue
-			}
-		case arrow.FLOAT64:
-			if c.kind <= jsonNumber || plainField && c.style <= csvscan.DecimalPoint && !careful {
-				if f, ok := cast.ParseFloat(c.bytes(buf)); ok {
-					out.AppendWord(int64(math.Float64bits(f)))
-					continue
-				}
-			} else if c.kind == goFloat {
-				out.AppendWord(c.word())
-				continue
-			}
-		case arrow.TIMESTAMP:
-			if c.kind == jsonString || plainField {
-				if micros, cut, ok := cast.ParseTimestamp(c.bytes(buf)); ok && !cut {
-					out.AppendWord(micros)
-					continue
-				}
-			} else if c.kind == goTime && c.nanos == 0 {
-				out.AppendWord(c.word())
-				continue
-			}
-		case arrow.BOOL:
-			if c.kind == anyTrue || c.kind == anyFalse {
-				out.AppendWord(int64(anyFalse - c.kind))
-				continue
-			} else if plainField {
-				if truth, ok := cast.ParseBool(c.bytes(buf)); ok {
-					out.AppendWord(cast.BoolValue(truth).Int)
-					continue
-				}
-			}
-		}
 		if err := b.appendCell(out, col, c); errors.Is(err, errWidened) {
 			return b.convert(d)
 		} else if err != nil {

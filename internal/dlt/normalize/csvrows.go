@@ -53,10 +53,12 @@ func (f *csvFormat) parse(t *tape, s *segment) error {
 		t.use(nodes[i])
 	}
 	var fields []csvscan.Field
-	valid, first := utf8.Valid(b[s.from:]), len(t.spans)
+	marks := f.Mark(b, s.from)
+	defer marks.Release()
+	valid, first := marks.ASCII || utf8.Valid(b[s.from:]), len(t.spans)
 	for i, next := s.from, 0; i < len(b); i = next {
 		var bad *csvscan.Error
-		if fields, next, bad = f.Record(fields[:0], b, i); bad != nil {
+		if fields, next, bad = f.MarkedRecord(marks, fields[:0], b, i); bad != nil {
 			damage, _ := f.Spoils(b, bad, next, true)
 			if next, bad = damage.End, bad.Within(damage.End); damage.Open && f.options.Reject {
 				f.warnOfStrayQuote()
@@ -99,14 +101,21 @@ func (f *csvFormat) warnOfHeader(t *tape, s *segment, at int) {
 
 func (f *csvFormat) putRow(t *tape, nodes []*node, fields []csvscan.Field) {
 	row, null := int32(len(t.spans)), f.options.Null
-	for j, field := range fields {
-		c := cell{row: row, kind: csvField, style: f.Styles[j], off: uint32(field.From), size: uint32(field.To - field.From)}
+	for j := 0; j < len(fields); j++ {
+		if len(null) == 0 && j < f.Required {
+			if j += putUsualFields(nodes[j:], f.Styles[j:], fields[j:min(len(fields), f.Required)], row, t.keepsNulls); j == len(fields) {
+				return
+			}
+		}
+		field := fields[j]
+		c := spanCell(row, csvField, field.From, field.To)
+		c.style = f.Styles[j]
 		switch {
 		case len(null) > 0 && field.IsOneOf(null, t.buf):
 			t.putNull(nodes[j], row)
 			continue
 		case field.Escaped:
-			c.setEscapes(f.In(field))
+			c = c.withEscapes(f.In(field))
 		case c.size == 0 && field.Quoted && j < f.Required:
 			c.kind = csvEmpty
 		case c.size == 0 || j >= f.Required && field.Blank(t.buf):
@@ -115,6 +124,26 @@ func (f *csvFormat) putRow(t *tape, nodes []*node, fields []csvscan.Field) {
 		}
 		nodes[j].cells = append(nodes[j].cells, c)
 	}
+}
+
+// putUsualFields does the work of putRow up to the first field that needs a call, and returns how many it has done.
+func putUsualFields(nodes []*node, styles []csvscan.Style, fields []csvscan.Field, row int32, keepsNulls bool) int {
+	nodes, styles = nodes[:len(fields)], styles[:len(fields)]
+	for j := range fields {
+		field, n := &fields[j], nodes[j]
+		if field.From == field.To && !field.Quoted && !keepsNulls {
+			continue
+		}
+		at := len(n.cells)
+		if field.From == field.To || field.Escaped || at == cap(n.cells) {
+			return j
+		}
+		c := spanCell(row, csvField, field.From, field.To)
+		c.style = styles[j]
+		n.cells = n.cells[:at+1]
+		n.cells[at] = c
+	}
+	return len(fields)
 }
 
 // lookForHiddenRows warns of two stray quotes that make one field of the rows between them, unless csv_quote is set.

@@ -19,7 +19,7 @@ type nullAt struct {
 }
 
 func (t *tape) putNull(n *node, row int32) {
-	if (len(t.schema.opts.Defaults) > 0 || t.schema.opts.Shaping != nil) && n.set == t.sets[0] {
+	if t.keepsNulls && n.set == t.sets[0] {
 		t.nulls = append(t.nulls, nullAt{n, row})
 	}
 }

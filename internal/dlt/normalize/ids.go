@@ -48,13 +48,13 @@ func randomIDs(rows int) []byte {
 	var seed [32]byte
 	_, _ = cryptorand.Read(seed[:]) // It never fails.
 	random, ids := rand.NewChaCha8(seed), make([]byte, rows*idChars)
-	for id := range slices.Chunk(ids, idChars) {
+	for rest := ids; len(rest) >= idChars; rest = rest[idChars:] {
 		x, y := random.Uint64(), random.Uint64()
+		rest[0], rest[1], rest[2], rest[3] = alphabet[x&63], alphabet[x>>6&63], alphabet[x>>12&63], alphabet[x>>18&63]
+		rest[4], rest[5], rest[6], rest[7] = alphabet[x>>24&63], alphabet[x>>30&63], alphabet[x>>36&63], alphabet[x>>42&63]
+		rest[8], rest[9], rest[10], rest[11] = alphabet[y&63], alphabet[y>>6&63], alphabet[y>>12&63], alphabet[y>>18&63]
 		// The last character holds the 2 bits that are left of 80.
-		*(*[idChars]byte)(id) = [idChars]byte{
-			alphabet[x&63], alphabet[x>>6&63], alphabet[x>>12&63], alphabet[x>>18&63], alphabet[x>>24&63], alphabet[x>>30&63], alphabet[x>>36&63],
-			alphabet[y&63], alphabet[y>>6&63], alphabet[y>>12&63], alphabet[y>>18&63], alphabet[y>>24&63], alphabet[y>>30&63], alphabet[y>>36&48],
-		}
+		rest[12], rest[13] = alphabet[y>>24&63], alphabet[y>>30&48]
 	}
 	return ids
 }
@@ -71,14 +71,39 @@ func evenText(data []byte, rows int) arrow.Array {
 
 func repeatText(s string, rows int) arrow.Array { return evenText(bytes.Repeat([]byte(s), rows), rows) }
 
-func (b *tableBuilder) idOf(row int32) string { return b.ids.(*array.String).Value(int(row - b.from)) }
+// loadIDs returns the load's id for each of some rows. Chunks share its memory.
+func (s *schema) loadIDs(rows int) arrow.Array {
+	ids := s.longestLoadIDs.Load()
+	if ids == nil || ids.Len() < rows {
+		ids = repeatText(s.opts.LoadID, rows+rows/8).(*array.String)
+		s.longestLoadIDs.Store(ids)
+	}
+	return array.NewSlice(ids, 0, int64(rows))
+}
+
+// idsAbove finds the ids of other tables' rows, which mostly lie in one table.
+type idsAbove struct {
+	tables  map[*rowSet]*tableBuilder
+	table   *tableBuilder
+	offsets []int32
+	text    []byte
+}
+
+func (a *idsAbove) of(set *rowSet, row int32) []byte {
+	if a.table == nil || a.table.set != set {
+		a.table = a.tables[set]
+		a.offsets, a.text = columns.Bytes(a.table.ids)
+	}
+	row -= a.table.from
+	return a.text[a.offsets[row]:a.offsets[row+1]]
+}
 
 func (b *tableBuilder) addSystemColumns() {
 	for _, c := range b.set.table.system {
 		d := b.draft(c)
 		switch c.system {
 		case ColumnLoadID:
-			d.array = repeatText(b.schema.opts.LoadID, b.rows())
+			d.array = b.schema.loadIDs(b.rows())
 		case ColumnID:
 			b.ids = b.rowIDs(d.array)
 			d.array = b.ids
@@ -89,13 +114,13 @@ func (b *tableBuilder) addSystemColumns() {
 			}
 			d.array = columns.Of(bigintType, indexes)
 		default:
-			out := cast.NewBuilder(textType, b.rows(), b.rows()*idChars)
+			out, ids := cast.NewBuilder(textType, b.rows(), b.rows()*idChars), idsAbove{tables: b.tables}
 			for _, l := range b.set.links[b.from:b.to] {
 				above, row := l.list.owner.set, l.parent
 				if c.system == ColumnRootID {
 					above, row = b.sets[0], l.root
 				}
-				out.AppendBytes([]byte(b.tables[above].idOf(row)))
+				out.AppendBytes(ids.of(above, row))
 			}
 			d.array = out.Array()
 		}
@@ -105,10 +130,10 @@ func (b *tableBuilder) addSystemColumns() {
 func (b *tableBuilder) rowIDs(own arrow.Array) arrow.Array {
 	switch opts := b.schema.opts; {
 	case !b.isRoot():
+		ids, table := idsAbove{tables: b.tables}, "_"+b.set.table.name+"_"
 		return makeIDs(b.rows(), own, func(dst []byte, i int) []byte {
-			l := b.set.links[int(b.from)+i]
-			dst = append(append(dst, b.tables[l.list.owner.set].idOf(l.parent)...), '_')
-			return strconv.AppendInt(append(append(dst, b.set.table.name...), '_'), int64(l.index), 10)
+			l := &b.set.links[int(b.from)+i]
+			return strconv.AppendInt(append(append(dst, ids.of(l.list.owner.set, l.parent)...), table...), int64(l.index), 10)
 		})
 	case opts.IDs == KeyIDs && len(opts.PrimaryKey) > 0 && !slices.Contains(opts.PrimaryKey, ColumnID):
 		var members []member

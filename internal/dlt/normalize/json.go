@@ -98,6 +98,8 @@ type jsonPiece struct {
 }
 
 func (t *tape) jsonRows(s *segment, piece *jsonPiece) error {
+	t.markJSON(s)
+	defer t.unmark()
 	b, inArray := t.buf[:s.to], piece.startsInArray
 	for i := jsonscan.Space(b, s.from); i < len(b) || inArray && piece.last; i = jsonscan.Space(b, i) {
 		switch c := jsonscan.At(b, i); {
@@ -142,6 +144,12 @@ func (t *tape) jsonObject(b []byte, i int, n *node, row int32, depth int) (int, 
 	t.objects++
 	object := t.objects
 	for guess := &n.first; ; {
+		if t.marks != nil {
+			if i, guess = t.usualMembers(b, i, guess, row, object); guess == nil {
+				return i, nil
+			}
+			i = jsonscan.Space(b, i)
+		}
 		var err error
 		f := *guess
 		if f != nil && jsonscan.Word(b, i, f.quotedKey) {
@@ -180,7 +188,7 @@ func (t *tape) jsonKey(b []byte, i int, n *node) (*node, int, error) {
 	if jsonscan.At(b, i) != '"' {
 		return nil, 0, jsonscan.Expected(b, i, "a key in double quotes")
 	}
-	end, escaped, bad := jsonscan.String(b, i)
+	end, escaped, bad := jsonscan.MarkedString(t.marks, b, i)
 	if bad != nil {
 		return nil, 0, bad
 	}
@@ -190,7 +198,7 @@ func (t *tape) jsonKey(b []byte, i int, n *node) (*node, int, error) {
 	}
 	f, err := t.field(n, unsafe.String(unsafe.SliceData(key), len(key)))
 	if err == nil && escaped && f.quotedKey != string(b[i:end]) {
-		f.quotedKey = string(b[i:end])
+		f.setQuotedKey(string(b[i:end]))
 	}
 	return f, end, err
 }
@@ -199,7 +207,7 @@ func (t *tape) jsonKey(b []byte, i int, n *node) (*node, int, error) {
 func (t *tape) jsonValue(b []byte, i int, n *node, row int32, depth int) (int, error) {
 	switch c := jsonscan.At(b, i); c {
 	case '"':
-		end, escaped, bad := jsonscan.String(b, i)
+		end, escaped, bad := jsonscan.MarkedString(t.marks, b, i)
 		if bad != nil {
 			return 0, bad
 		}

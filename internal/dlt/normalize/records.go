@@ -102,6 +102,8 @@ func (t *tape) recordRows(s *segment) error {
 		}
 		given[i] = t.newGivenColumn(n, a, run.first, run.first+len(run.ends))
 	}
+	t.markJSON(s)
+	defer t.unmark()
 	from := s.from
 	for i, end := range run.ends {
 		text, row := span{uint32(from), uint32(end)}, int32(len(t.spans))

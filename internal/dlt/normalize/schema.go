@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
@@ -33,6 +34,8 @@ type schema struct {
 	// Typed batches mostly share one schema, whose names are resolved once.
 	lastBatch   *arrow.Schema
 	lastColumns []*column
+
+	longestLoadIDs atomic.Pointer[array.String]
 }
 
 type table struct {

@@ -110,7 +110,7 @@ func (s *shaper) operand(t *tape, f *Formula, name Name, all []placed) (*operand
 func (t *tape) valueCell(row int32, v cast.Value) cell {
 	switch v.Kind {
 	case cast.Bool:
-		return cell{row: row, kind: anyFalse - cellKind(v.Int)}
+		return boolCell(row, v.Int != 0)
 	case cast.Int:
 		return wordCell(row, goInt, uint64(v.Int))
 	case cast.Float, cast.Float32:

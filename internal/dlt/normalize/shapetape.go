@@ -335,7 +335,7 @@ func (s *shaper) filterTape(t *tape, passes result) {
 		s.filtered++
 		delete(t.shaped.failed, row)
 		if t.shaped.filtered[row] = !s.FilterDeletes || keyParts[row] < len(s.opts.Keys); !t.shaped.filtered[row] {
-			marks = append(marks, cell{row: row, kind: anyTrue})
+			marks = append(marks, boolCell(row, true))
 		}
 	}
 	for _, n := range t.used {

@@ -104,7 +104,7 @@ func sheetCell(b []byte, from int, row int32) (_ cell, end int) {
 	}
 	c := spanCell(row, kind, from+1, end-1)
 	if kind == csvEscaped {
-		c.setEscapes(csvscan.Escapes{Quote: '"'})
+		c = c.withEscapes(csvscan.Escapes{Quote: '"'})
 	}
 	return c, end
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/silt/silt/internal/base/bytemask"
 	"github.com/silt/silt/internal/base/fault"
 	"github.com/silt/silt/internal/base/jsonscan"
 	"github.com/silt/silt/internal/dlt/naming"
@@ -25,13 +26,16 @@ type tape struct {
 	buf      []byte
 	segments []segment
 	spans    []span // of each root row in buf
+	// marks is set while a segment of JSON in UTF-8 is parsed.
+	marks *bytemask.Mask
 
 	root *node
 	sets []*rowSet // the root's is first
 	used []*node   // in the order in which they got their first cell
 
 	// nulls is kept only where a null differs from a missing key: for shaping, and for a table with defaults.
-	nulls []nullAt
+	nulls      []nullAt
+	keepsNulls bool
 
 	// unparsed has the rows that were rejected as they were read.
 	unparsed      []unparsed
@@ -83,6 +87,7 @@ type link struct {
 type node struct {
 	cells       []cell
 	quotedKey   string // the key with its quotes, as the input wrote it
+	head        keyHead
 	first, next *node  // the keys that came first under this one, and after it, last time
 	seenIn      uint64 // the last object to have this key
 	used        bool
@@ -118,7 +123,10 @@ func newTape(s *schema, root *table, rowLimit int) *tape {
 	if allowance < 0 {
 		allowance = 2 * jsonscan.MaxDepth
 	}
-	return &tape{schema: s, rowLimit: rowLimit, sets: []*rowSet{set}, root: &node{set: set, allowance: allowance + 1}}
+	return &tape{
+		schema: s, rowLimit: rowLimit, sets: []*rowSet{set}, root: &node{set: set, allowance: allowance + 1},
+		keepsNulls: len(s.opts.Defaults) > 0 || s.opts.Shaping != nil,
+	}
 }
 
 // reset empties t, and reports whether it is small enough to keep.
@@ -196,7 +204,7 @@ func (t *tape) field(n *node, key string) (*node, error) {
 	if t.keys > maxKeysPerTape {
 		return nil, limitError{tooManyColumns(n.set.table)}
 	}
-	f.quotedKey = string(jsonscan.Quote(nil, key))
+	f.setQuotedKey(string(jsonscan.Quote(nil, key)))
 	t.schema.opts.Shaping.rename(f)
 	if n.fields == nil {
 		n.fields = map[string]*node{}
@@ -273,7 +281,9 @@ func (t *tape) addItem(items *node, parent, index int32) (int32, error) {
 		return 0, fault.Dataf("a row has more than %d list items; raise memory_limit, or set max_table_nesting", t.items-1)
 	}
 	set := items.set
-	set.links = append(set.links, link{list: items, parent: parent, root: int32(len(t.spans)), index: index})
+	set.links = append(set.links, link{})
+	l := &set.links[len(set.links)-1]
+	l.list, l.parent, l.root, l.index = items, parent, int32(len(t.spans)), index
 	return int32(len(set.links) - 1), nil
 }
 

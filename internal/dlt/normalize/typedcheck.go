@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/silt/silt/internal/base/bytemask"
 	"github.com/silt/silt/internal/batch/columns"
 )
 
@@ -26,7 +27,7 @@ func splitsCharacter(a *array.String) bool {
 func validText(a arrow.Array) bool {
 	switch a := a.(type) {
 	case *array.String:
-		if a.Len() == 0 || utf8.Valid(a.ValueBytes()) && !splitsCharacter(a) {
+		if a.Len() == 0 || bytemask.ASCII(a.ValueBytes()) || utf8.Valid(a.ValueBytes()) && !splitsCharacter(a) {
 			return true
 		}
 		// The fault may lie under a null.

@@ -251,7 +251,7 @@ func (w *walker) putPlain(p unsafe.Pointer, s *shape, into *node, row int32) boo
 		w.buf = append(w.buf, *(*string)(p)...)
 		w.put(into, spanCell(row, goText, from, len(w.buf)))
 	case s.kind == shapeBool:
-		w.put(into, cell{row: row, kind: anyFalse - cellKind(cast.BoolValue(*(*bool)(p)).Int)})
+		w.put(into, boolCell(row, *(*bool)(p)))
 	case s.kind == shapeTime && inRange((*time.Time)(p)):
 		t := (*time.Time)(p)
 		w.put(into, timeCell(row, t.UnixMicro(), int16(t.Nanosecond()%1000)))
@@ -292,7 +292,7 @@ func (w *walker) putScalar(v cast.Value, loose bool, n *node, row int32, depth i
 	case cast.Null:
 		w.putNull(n, row)
 	case cast.Bool:
-		w.put(n, cell{row: row, kind: anyFalse - cellKind(v.Int)})
+		w.put(n, boolCell(row, v.Int != 0))
 	case cast.Int:
 		w.put(n, wordCell(row, goInt, uint64(v.Int)))
 	case cast.Float:

@@ -3,7 +3,6 @@ package normalize
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -75,7 +74,15 @@ func (c *column) openType() arrow.DataType {
 }
 
 func exceedsDouble(a arrow.Array) bool {
-	return a.DataType().ID() == arrow.INT64 && slices.ContainsFunc(columns.Values[int64](a), func(n int64) bool { return uint64(n+1<<53) > 1<<54 })
+	if a.DataType().ID() != arrow.INT64 {
+		return false
+	}
+	for _, n := range columns.Values[int64](a) {
+		if uint64(n+1<<53) > 1<<54 {
+			return true
+		}
+	}
+	return false
 }
 
 // widen looks, at the first value that does not fit a table's column, for a type that holds more of them.
