@@ -68,7 +68,7 @@ func (a *applier) run(ctx context.Context) error {
 }
 
 // catchUp reads the tables, and finishes the record if its end is decided. The journal is asked after the tables,
-// so a record that is still unfinished is the newest that they can have seen.
+// so they have seen no record after an unfinished one, except an append that serveQueue has applied.
 func (a *applier) catchUp(ctx context.Context) (ended bool, err error) {
 	r := a.record
 	if err := a.Update(ctx); err != nil {

@@ -175,17 +175,22 @@ func (c *Committer) commitRecorded(ctx context.Context, p *plan.Plan, staged Sta
 		return plan.Result{Tables: []plan.TableResult{plan.Unchanged(c.Root)}, Repeated: true}, err
 	}
 	// From here on the load will happen, so an interrupt waits a moment for it.
-	ctx, cancel := withGrace(ctx)
+	graced, cancel := withGrace(ctx)
 	defer cancel()
 	a := &applier{Family: c.Family, record: r, held: held, plan: p, before: &c.State, committed: map[string]plan.TableResult{}}
-	if r.Number > c.State.Number+1 || done >= r.Number {
-		p.Discard(ctx)
+	crowded := r.Number > c.State.Number+1 || done >= r.Number
+	if crowded {
+		p.Discard(graced)
 		a.plan, a.before = nil, nil
-		if err := finishUpTo(ctx, c.Family, done, r.Number-1, time.Now()); err != nil {
-			return a.report(ctx, err)
+		if err := finishUpTo(graced, c.Family, done, r.Number-1, time.Now()); err != nil {
+			return a.report(graced, err)
 		}
 	}
-	return a.report(ctx, a.run(ctx))
+	result, err := a.report(graced, a.run(graced))
+	if crowded && err == nil && a.committed[c.Table].Committed && c.Finished != nil && c.Finished.Number == r.Number {
+		serveQueue(ctx, c.Family)
+	}
+	return result, err
 }
 
 // report tells the record's own writer how it ended. Success takes proof: the root's commit, or the journal's word on this very record.

@@ -58,6 +58,8 @@ func finishUpTo(ctx context.Context, f *family.Family, done, last int64, active 
 	if now := time.Now(); active.After(now) {
 		active = now
 	}
+	// pace is how long a record is taken to need. Writers far back in the line ask seldom, which leaves the store to those at its head.
+	pace, began, first := 4*time.Millisecond, time.Now(), done
 	for done < last {
 		ahead := time.Duration(last - done)
 		if time.Since(active) >= min(ahead*patience, 5*time.Second) {
@@ -69,8 +71,7 @@ func finishUpTo(ctx context.Context, f *family.Family, done, last int64, active 
 				done++
 				continue
 			}
-			// Writers far back in the line ask seldom, which leaves the store to those at its head.
-		} else if err := retry.Sleep(ctx, min(ahead*ahead*2*time.Millisecond+8*time.Millisecond, 2*time.Second)); err != nil {
+		} else if err := retry.Sleep(ctx, min((ahead-1)*pace*3/4+8*time.Millisecond, 2*time.Second)); err != nil {
 			return err
 		}
 		head, err := f.Journal.Head(ctx, done)
@@ -80,6 +81,7 @@ func finishUpTo(ctx context.Context, f *family.Family, done, last int64, active 
 		if head.Done > done {
 			done, active = head.Done, time.Now()
 		}
+		pace = time.Since(began) / time.Duration(done-first+1)
 	}
 	return nil
 }
@@ -121,14 +123,17 @@ func ReadState(ctx context.Context, f *family.Family) (journal.State, error) {
 	}
 	var state journal.State
 	err = f.Journal.Follow(ctx, head.Done, func(n int64) error {
-		if state, err = f.Journal.State(ctx, n); err != nil || head.Claimed <= n {
+		if state, err = f.Journal.State(ctx, n); err != nil {
 			return err
 		}
-		r, err := f.Journal.Record(ctx, n+1)
-		if err == nil && f.Root.Txn(r.AppID()) == r.Number {
+		for state.Number < head.Claimed {
+			r, err := f.Journal.Record(ctx, state.Number+1)
+			if err != nil || f.Root.Txn(r.AppID()) < r.Number {
+				return err
+			}
 			state = state.After(r, journal.Outcome{RootID: f.Root.ID()})
 		}
-		return err
+		return nil
 	})
 	return ownState(f, state), err
 }
