@@ -18,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/silt/silt/internal/testing/laketest"
+	"github.com/silt/silt/pipeline"
 	"github.com/silt/silt/source/files"
 	"github.com/silt/silt/storage"
 )
@@ -51,39 +52,55 @@ func foreignGroup(l laketest.Lake, firstID int64) (path string, chunks [][]byte)
 	return path, chunks
 }
 
-func TestAppendsCompactionsAndMergesCopyUntouchedChunks(t *testing.T) {
-	l := laketest.New(t)
-	wantCopied := func(step string, chunks [][]byte, want int) {
-		t.Helper()
-		copied := 0
-		for _, f := range l.LiveFiles("t") {
-			data, err := storage.ReadAll(t.Context(), l.Bucket, "d/t/"+f.Name())
-			l.Must(err)
-			for _, chunk := range chunks {
-				if bytes.Contains(data, chunk) {
-					copied++
-				}
+func wantCopied(l laketest.Lake, step string, chunks [][]byte, want int) {
+	l.Helper()
+	copied := 0
+	for _, f := range l.LiveFiles("t") {
+		data, err := storage.ReadAll(l.Context(), l.Bucket, "d/t/"+f.Name())
+		l.Must(err)
+		for _, chunk := range chunks {
+			if bytes.Contains(data, chunk) {
+				copied++
 			}
 		}
-		if copied != want {
-			t.Errorf("after %s, the table has %d of the source's chunks, not %d", step, copied, want)
-		}
 	}
+	if copied != want {
+		l.Errorf("after %s, the table has %d of the source's chunks, not %d", step, copied, want)
+	}
+}
+
+func TestAppendsCompactionsAndMergesCopyUntouchedChunks(t *testing.T) {
+	l := laketest.New(t)
 	lowPath, low := foreignGroup(l, 0)
 	highPath, high := foreignGroup(l, 1_000_000)
 	for _, path := range []string{lowPath, highPath} {
 		l.Must(laketest.ErrorOf(l.Run(t.Context(), files.Load("t", []string{path}))))
 	}
-	wantCopied("the appends", slices.Concat(low, high), 6)
+	wantCopied(l, "the appends", slices.Concat(low, high), 6)
 
 	l.Must(laketest.ErrorOf(l.Table("t").Compact(t.Context())))
 	compacted := l.LiveFiles("t")
 	if len(compacted) != 1 {
 		t.Fatalf("the compaction left %d files", len(compacted))
 	}
-	wantCopied("the compaction", slices.Concat(low, high), 6)
+	wantCopied(l, "the compaction", slices.Concat(low, high), 6)
 
 	l.Load(`{"id":5,"hash":"new"}`, laketest.Upsert("id")...)
-	wantCopied("a merge into the other row group", high, 3)
-	wantCopied("a merge into their row group", low, 0)
+	wantCopied(l, "a merge into the other row group", high, 3)
+	wantCopied(l, "a merge into their row group", low, 0)
+}
+
+func TestScatteredUpdatesCopyTheColumnsThatTheyLeave(t *testing.T) {
+	l := laketest.New(t, laketest.Properties(`{"delta.targetFileSize": "16777216"}`))
+	path, chunks := foreignGroup(l, 0)
+	l.Must(laketest.ErrorOf(l.Run(t.Context(), files.Load("t", []string{path}))))
+	want, changes := l.Rows("t"), []laketest.Row{{"id": -1, "hash": "new"}}
+	for i := 0; i < len(want); i += 999 {
+		want[i]["hash"] = []any{nil, "", "a longer text than the others"}[i%4%3]
+		changes = append(changes, laketest.Row{"id": i, "hash": want[i]["hash"], "at": want[i]["at"]})
+	}
+	l.Must(laketest.ErrorOf(l.Run(t.Context(), pipeline.FromSlice("t", changes), laketest.Upsert("id")...)))
+	l.Same("the rows", laketest.Project(l.Rows("t"), "id,hash,at"), laketest.Project(append(want, changes[0]), "id,hash,at"))
+	wantCopied(l, "updates of one of three columns", chunks, 2)
+	l.WantSound("t")
 }
