@@ -96,9 +96,12 @@ class Cases:
 
         return [self.load(self.inputs.made(f"files-{count}", make) / "*.jsonl")]
 
-    def postgres(self, rows: int, backend: str) -> list[Contender]:
+    def postgres(self, rows: int, backend: str = "") -> list[Contender]:
+        """backend is dlt's. Without one, the peer is a script that reads over two connections."""
         url, silt = sql.postgres(self.flat(rows, "csv")), self.silt("run")
         silt.env = {"RESOURCES__T__SOURCE": "sql_database", "RESOURCES__T__URL": url}
+        if not backend:
+            return [silt, self.peer("ConnectorX, delta-rs", "copy", url, "SELECT * FROM t")]
         return [silt, self.peer(f"dlt, {backend}", "sql", url, backend)]
 
     def mirror(self, rows: int, against_append: bool) -> list[Contender]:
@@ -206,6 +209,7 @@ class Cases:
             "nested": Case("250,000 nested JSON rows", lambda: self.against_dlt(nested())),
             "csv": Case("1M CSV rows", lambda: self.against_scripts(self.flat(MILLION, "csv"))),
             "parquet": Case("10M Parquet rows", lambda: self.against_scripts(self.flat(10 * MILLION, "parquet"))),
+            "real": Case("botocore's API members", lambda: self.against_dlt(self.inputs.made("members.jsonl", data.api_members))),
             "json-zstd": Case("1M flat JSON rows, to zstd", lambda: self.against_polars_alone(self.flat(MILLION, "jsonl"))),
             "parquet-zstd": Case(
                 "10M Parquet rows, to zstd", lambda: self.against_polars_alone(self.flat(10 * MILLION, "parquet"))
@@ -223,6 +227,7 @@ class Cases:
             "inputs-1k": Case("1,000 JSON files of 100 rows", lambda: self.many_files(1000)),
             "inputs-10k": Case("10,000 JSON files of 100 rows", lambda: self.many_files(10_000)),
             "small": Case("100 JSON rows", lambda: self.against_dlt(self.flat(100, "jsonl"))),
+            "postgres-script": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION)),
             "postgres": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION, "pyarrow")),
             "postgres-connectorx": Case("2M PostgreSQL rows", lambda: self.postgres(2 * MILLION, "connectorx")),
             "mirror": Case("Mirror 2M PostgreSQL rows, 1% changed", lambda: self.mirror(2 * MILLION, False)),

@@ -1,8 +1,11 @@
 """Generates the benchmarks' input. The values follow from the row number, so every run gets the same."""
 
+import gzip
+import json
 from collections.abc import Callable
 from pathlib import Path
 
+import botocore
 import duckdb
 
 
@@ -38,6 +41,16 @@ def string_keys(rows: int, ids: str = "i", salt: int = 0) -> str:
 
 def partitioned(rows: int, partitions: int) -> str:
     return f"SELECT *, (hash(id, 9) % {partitions})::BIGINT AS part FROM ({flat(rows)})"
+
+
+def api_members(path: Path) -> None:
+    """Real data: a row for each member of a structure in the descriptions of AWS's APIs that botocore ships (Apache 2.0)."""
+    with path.open("w", encoding="utf-8") as out:
+        for file in sorted(Path(botocore.__file__).parent.glob("data/*/*/service-2.json.gz")):
+            for structure, shape in json.loads(gzip.decompress(file.read_bytes()))["shapes"].items():
+                for name, member in shape.get("members", {}).items():
+                    row = {"service": file.parent.parent.name, "structure": structure, "member": name} | member
+                    print(json.dumps(row, ensure_ascii=False), file=out)
 
 
 class Data:

@@ -88,12 +88,14 @@ def delete(table: str, condition: str) -> None:
 
 
 def compact(table: str, *z_order: str) -> None:
-    from deltalake import DeltaTable
+    from deltalake import DeltaTable, WriterProperties
 
+    # Left to itself, delta-rs compacts to zstd, which takes longer.
+    snappy = WriterProperties(compression="SNAPPY")
     if z_order:
-        DeltaTable(table).optimize.z_order(list(z_order))
+        DeltaTable(table).optimize.z_order(list(z_order), writer_properties=snappy)
     else:
-        DeltaTable(table).optimize.compact()
+        DeltaTable(table).optimize.compact(writer_properties=snappy)
 
 
 def describe(table: str) -> None:
