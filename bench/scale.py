@@ -54,6 +54,7 @@ def commit(inputs: Data, silt: Path, source: Path, tasks: int, files_each: int) 
             ).stdout
 
         result = json.loads(step("stage", given=step("plan", "t", "--tasks", "1")))
+        del result["digest"]
         (share,), (piece,) = result["staged"]["tables"], result["part"]["files"]
         (file,), table = share["files"], folder / "lake/d/t"
         result["plan"]["tasks"], share["rows"] = tasks, share["rows"] * files_each

@@ -46,7 +46,7 @@ func (p *Pipeline) Stage(ctx context.Context, source Source, task Task, override
 	if err != nil {
 		return "", fmt.Errorf("task %d: %w", t.Number, err)
 	}
-	line, err := taskfile.Line(&taskfile.Result{Task: *t, Staged: staged})
+	line, err := (&taskfile.Result{Task: *t, Staged: staged}).Seal()
 	return Result(line), err
 }
 
@@ -61,7 +61,7 @@ func (p *Pipeline) work(ctx context.Context, t *taskfile.Task) (Result, error) {
 	if err != nil {
 		return "", fmt.Errorf("task %d: %w", t.Number, err)
 	}
-	line, err := taskfile.Line(&result)
+	line, err := result.Seal()
 	return Result(line), err
 }
 

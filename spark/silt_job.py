@@ -27,6 +27,7 @@ GLOBAL_FLAGS = ("--bucket-url", "--dataset-name", "--pipeline-name", "--memory-l
 PLAN_FLAGS = ("--load-key", "--interval-start", "--interval-end", "--z-order", "--where", "--target-size")
 # A merge takes three rounds, and up to three more for each level of child tables. Other writers can cause as many again.
 MOST_ROUNDS = 40
+EXIT_CONFLICT = 4
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def stage(spark: SparkContext, silt: Silt, shipped: str, tasks: list[str]) -> li
         with tempfile.TemporaryFile("w+", encoding="utf-8") as told:
             code, result = silt.run(SparkFiles.get(shipped), ["stage"], [task], told)
             told.seek(0)
-            if code != 0:
+            # A vacuum has taken a file that a merge's task reads. The next commit works out what to do instead.
+            if code != 0 and not (code == EXIT_CONFLICT and "work" in json.loads(task)):
                 raise RuntimeError(f"silt stage exited with {code}:\n{told.read()}")
             sys.stderr.write(told.read())
         return result.rstrip("\n")

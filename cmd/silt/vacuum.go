@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
@@ -81,7 +82,11 @@ func summarizeVacuum(w io.Writer, name string, r destination.VacuumResult) {
 	if r.DryRun {
 		verb = "would delete"
 	}
-	line(w, "%s: %s %s, retaining %.4gh; version %d", name, verb, filesAndBytes(r.FilesDeleted, r.BytesDeleted), r.RetainHours, r.Version)
+	version := fmt.Sprint("version ", r.Version)
+	if r.Version < 0 {
+		version = "no commit has created the table"
+	}
+	line(w, "%s: %s %s, retaining %.4gh; %s", name, verb, filesAndBytes(r.FilesDeleted, r.BytesDeleted), r.RetainHours, version)
 }
 
 // stagedTable finds a folder that the tasks of a plan have written to, though no commit has made it a table.

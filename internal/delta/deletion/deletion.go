@@ -153,3 +153,9 @@ func Write(ctx context.Context, store storage.Store, sets []*roaring64.Bitmap) (
 	}
 	return vectors, nil
 }
+
+// FileSize returns the size of the file that Write has made for vectors.
+func FileSize(vectors []*txlog.DeletionVector) int64 {
+	last := vectors[len(vectors)-1]
+	return int64(*last.Offset) + int64(last.SizeInBytes) + frame
+}

@@ -55,7 +55,10 @@ func (t table) begin(ctx context.Context, opts CompactOptions, tableID string) (
 		return nil, err
 	}
 	c := &compaction{table: t, opts: opts, started: clock.Now(ctx).Round(0), snap: snap}
-	return c, c.choosePolicy()
+	if err = c.choosePolicy(); tableID != "" && errors.Is(err, fault.ErrConfig) {
+		err = fault.Conflictf("%s has changed since the plan was made: %v; nothing was changed, so plan again", t.store.URL(), err)
+	}
+	return c, err
 }
 
 // PlanShares cuts a compaction into from 1 to that many tasks. It also returns the table's id.

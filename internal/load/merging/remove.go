@@ -230,7 +230,7 @@ func (w *writer) writeVectors(ctx context.Context) error {
 		return err
 	}
 	if name, err := deletion.Path(vectors[0]); err == nil {
-		w.t.Written = append(w.t.Written, txlog.File{Path: name})
+		w.t.Written = append(w.t.Written, txlog.File{Path: name, Size: deletion.FileSize(vectors)})
 	}
 	for i, v := range w.vectors {
 		v.file.DeletionVector = vectors[i]

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -58,7 +59,7 @@ func CheckFiles(ctx context.Context, store storage.Store, files []journal.File) 
 
 func findInOrder(ctx context.Context, store storage.Store, wanted []wantedFile) error {
 	first := wanted[0].name
-	for o, err := range store.List(ctx, "", strings.TrimSuffix(first, ".parquet")) {
+	for o, err := range store.List(ctx, "", strings.TrimSuffix(first, path.Ext(first))) {
 		if err != nil {
 			return err
 		}

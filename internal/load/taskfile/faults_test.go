@@ -1,6 +1,7 @@
 package taskfile_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -62,6 +63,8 @@ func TestCommitRefusesBadResults(t *testing.T) {
 		refuseCommit(l, pipeline.ErrData, "not a staged file", edited(`"path":"`, `"path":"`+folder))
 	}
 	refuseCommit(l, pipeline.ErrData, "no child table", edited(`"name":"t__l"`, `"name":"other"`))
+	refuseCommit(l, pipeline.ErrData, "not what silt stage printed", edited(`numRecords\\":1`, `numRecords\":9`))
+	good[2] = edited(`,"digest":"\w+"\}$`, "}")[2]
 	refuseCommit(l, pipeline.ErrData, "another has", edited(`"path":"[^"]*"`, regexp.MustCompile(`"path":"[^"]*"`).FindString(string(good[0]))))
 
 	gone := regexp.MustCompile(`part-[^"]*`).FindString(string(good[1]))
@@ -230,4 +233,18 @@ func TestVacuumRemovesWhatNoCommitTook(t *testing.T) {
 			t.Fatalf("vacuum left %v, of which %d are live", parquetFiles(l), live)
 		}
 	}
+}
+
+func TestAResultMayBeDecodedAndEncodedOnItsWay(t *testing.T) {
+	d, l := newLanding(t), laketest.New(t)
+	d.put("a.jsonl", `{"id": 1, "é<&>": "\u2028 \ufffd \ud83d\ude00"}`)
+	r := d.resource()
+	var fields map[string]any
+	decoder := json.NewDecoder(strings.NewReader(string(stage(l, r, plan(l, r, 1)...)[0])))
+	decoder.UseNumber()
+	l.Must(decoder.Decode(&fields))
+	text, err := json.MarshalIndent(fields, "", " ")
+	l.Must(err)
+	commit(l, []pipeline.Result{pipeline.Result(text)})
+	l.Want("t", "id", "1")
 }

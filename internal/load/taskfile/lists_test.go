@@ -37,7 +37,7 @@ func TestALongListOfFiles(t *testing.T) {
 
 	lacking := laketest.On(t, start.Clone(0))
 	l.Must(lacking.Bucket.Delete(t.Context(), parquetFiles(l)[rows/2]))
-	refuseCommit(lacking, nil, "again and commit all results", results)
+	refuseCommit(lacking, nil, "and commit all results", results)
 
 	crashed := laketest.On(t, laketest.Stale(start.Clone(0)))
 	_, err := laketest.On(t, memstore.Intercept(crashed.Bucket, func(operation, name string, do func() error) error {

@@ -122,7 +122,13 @@ func parseResult(_ context.Context, line string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r, r.check()
+	if err := r.check(); err != nil || r.Digest == "" {
+		return r, err
+	}
+	if digest, err := r.digest(); err != nil || digest != r.Digest {
+		return nil, fault.Dataf("the result of task %d is damaged: it is not what silt stage printed; drop the line, and stage the task again", r.Number)
+	}
+	return r, nil
 }
 
 // Complete names the tasks that have no result.
@@ -193,7 +199,7 @@ func (r *Result) check() error {
 		known[share.Name] = true
 		for part := &share; part != nil; part = part.Present {
 			if part.List != nil || part.Rows < 0 || (part.Rows > 0) != (len(part.Files) > 0) || part.Rows > 0 && part.Schema == "" ||
-				part.Final && r.Plan.Disposition == journal.Merge && !isRejects {
+				part.Final && r.Plan.Merges() && !isRejects {
 				return damaged("the files of %s do not match its rows", share.Name)
 			}
 			for _, f := range part.Files {

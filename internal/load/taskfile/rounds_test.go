@@ -348,3 +348,27 @@ func TestUpdatedRowsKeepTheirIdentity(t *testing.T) {
 	l.Load(`{"id":4}`)
 	l.Want("t", "id,n", "1,10 2,15 3,20 7,25 8,30 9,35 6,40 4,45")
 }
+
+func TestACutFileGivesItsTaskBack(t *testing.T) {
+	l := laketest.New(t, laketest.Properties(`{"delta.enableDeletionVectors": true, "delta.targetFileSize": "1024"}`))
+	results := allRounds(l, upsertInto(t, l, ""))
+	vectors := slices.DeleteFunc(l.Objects(""), func(name string) bool { return !strings.HasSuffix(name, ".bin") })
+	l.Must(storage.Put(t.Context(), l.Bucket, vectors[0], []byte{1}))
+	if _, rounds := finish(l, results); rounds != 1 {
+		t.Errorf("it took %d more rounds", rounds)
+	}
+	wantUpserted(l, all)
+}
+
+func TestReplaceWhereGoesInRounds(t *testing.T) {
+	l, d := laketest.New(t), newLanding(t)
+	l.Load(lines(6, func(i int) string { return fmt.Sprintf(`{"id":%d,"l":[%[1]d]}`, i) }))
+	d.put("a.jsonl", `{"id":4,"l":[40]}`)
+	d.put("b.jsonl", `{"id":7,"l":[70,71]}`)
+	r := d.resource(pipeline.Replace(), pipeline.Setting("replace_where", "id >= 3"))
+	if _, rounds := finish(l, stage(l, r, plan(l, r, 2)...)); rounds == 0 {
+		t.Error("commit did the work itself")
+	}
+	l.Want("t", "id", "0 1 2 4 7")
+	l.Want("t__l", "value", "0 1 2 40 70 71")
+}

@@ -77,6 +77,9 @@ type Plan struct {
 // Replaces reports that the load takes the place of all rows.
 func (p Plan) Replaces() bool { return p.Refresh || p.Disposition == journal.Replace }
 
+// Merges reports that the commit chooses rows that leave, as it also does for replace_where.
+func (p Plan) Merges() bool { return p.Disposition == journal.Merge || p.Rules.Where != "" }
+
 func (p Plan) isLoad() bool {
 	return p.Key != "" && p.LoadID != "" && p.Table != "" &&
 		(p.Disposition == journal.Append || p.Disposition == journal.Replace || p.Disposition == journal.Merge && p.Merge.Validate() == nil)
@@ -122,6 +125,8 @@ type Result struct {
 	Steps []journal.Step `json:"steps,omitempty"`
 	// Rewritten does so in a compaction.
 	Rewritten *maintain.Rewritten `json:"rewritten,omitempty"`
+	// Digest covers those three. The results of older versions have none.
+	Digest string `json:"digest,omitempty"`
 	// part is where Collect has put Part.
 	part spill.Extent
 }
@@ -209,6 +214,28 @@ func Line[T Task | Result](v *T) (string, error) {
 	return string(bytes.TrimSuffix(text.Bytes(), []byte{'\n'})), err
 }
 
+// Seal spells a result with its digest, which is that of the values as a commit will read them.
+func (r *Result) Seal() (string, error) {
+	var read Result
+	line, err := Line(r)
+	if err == nil {
+		err = json.Unmarshal([]byte(line), &read)
+	}
+	if err == nil {
+		r.Digest, err = read.digest()
+	}
+	if err != nil {
+		return "", err
+	}
+	return Line(r)
+}
+
+// digest does not depend on the line's spelling, which a scheduler may change by decoding and encoding it.
+func (r *Result) digest() (string, error) {
+	text, err := json.Marshal(Result{Staged: r.Staged, Steps: r.Steps, Rewritten: r.Rewritten})
+	return Digest(text), err
+}
+
 // ParseTask reads a line of silt plan.
 func ParseTask(line string) (*Task, error) {
 	r, err := parse(line, "task", "silt plan")
@@ -226,7 +253,7 @@ func (t *Task) ReadsSource() bool { return t.Work == nil && t.Plan.Compaction ==
 
 // inRound is the most tasks that the task's round can have.
 func (t *Task) inRound() int {
-	if t.Work != nil && t.Work.Shares <= MaxTasks && t.Plan.Disposition == journal.Merge {
+	if t.Work != nil && t.Work.Shares <= MaxTasks && t.Plan.Merges() {
 		return t.Work.Shares
 	}
 	if t.Work != nil {

@@ -67,7 +67,7 @@ func (rs *Results) Unite(ctx context.Context) ([]journal.Table, error) {
 				if _, twice := paths[digest]; twice {
 					return nil, fault.Dataf("the result of task %d is damaged: another has %s too; stage the task again", r.Number, f.Path)
 				}
-				if paths[digest], f.RootOffset = struct{}{}, 0; i > 0 && rs.Plan.Disposition == journal.Merge {
+				if paths[digest], f.RootOffset = struct{}{}, 0; i > 0 && rs.Plan.Merges() {
 					f.RootOffset = rootRows
 				}
 				if !listed {

@@ -98,7 +98,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks i
 	if all.Work != nil {
 		work = *all.Work
 	}
-	if work.Shares > 1 && all.Plan.Disposition == journal.Merge {
+	if work.Shares > 1 && all.Plan.Merges() {
 		options.Spread = &journal.Spread{Shares: work.Shares, Steps: all.Steps, Began: work.Began}
 		if tasks > 1 {
 			options.Spread.Tasks = tasks
@@ -109,7 +109,7 @@ func (l *Load) commitResults(ctx context.Context, all *taskfile.Results, tasks i
 		return result, nextRound(all.Plan, work, pending)
 	}
 	if gone, ok := errors.AsType[*load.GoneError](err); ok && !errors.Is(err, fault.ErrCommitUnknown) {
-		return result, fmt.Errorf("%w; nothing was changed, so stage task %d again and commit all results", err, all.TaskOf(ctx, gone.Name))
+		return result, fmt.Errorf("%w; nothing was changed, so stage task %d again, or all tasks after a vacuum, and commit all results", err, all.TaskOf(ctx, gone.Name))
 	}
 	result.EmptyPartitionValues += report.EmptyPartitionValues
 	result.Report = normalize.Report{

@@ -36,7 +36,7 @@ func (w *Writer) Stage(ctx context.Context, t *taskfile.Task, read func(*Load, *
 		}
 	}
 	staged.Tables, staged.Report.EmptyPartitionValues, err = tables.Finish(ctx)
-	if t.Plan.Disposition == journal.Merge {
+	if t.Plan.Merges() {
 		staged.Finished = clock.Now(ctx).UTC()
 	}
 	return staged, err
