@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,7 +41,13 @@ func readAuth(s config.Section, known *secrets, shared *sync.Map) auth {
 	if len(s.Keys()) == 0 {
 		return auth{}
 	}
-	switch kind := s.Choice("type", "bearer", "api_key", "http_basic", "oauth2_client_credentials", "oauth2_refresh_token"); kind {
+	kinds := []string{"bearer", "api_key", "http_basic", "oauth2_client_credentials", "oauth2_refresh_token"}
+	kind := strings.ToLower(s.String("type"))
+	if kind != "" && !slices.Contains(kinds, kind) {
+		// The value is not shown, since it may be the token itself.
+		s.Fail("type", `it is not one of %s; give a token as auth = { token = "..." }`, strings.Join(kinds, ", "))
+	}
+	switch kind {
 	case "api_key":
 		s.Only("type", "name", "api_key", "location")
 		a, where := auth{name: cmp.Or(s.String("name"), "Authorization"), text: secret("api_key")}, s.Choice("location", "header", "query", "param", "cookie")

@@ -76,7 +76,7 @@ func (Reader) Drive(ctx context.Context, members []extract.Member, shared *sync.
 	var targets []*target
 	for i, n := range nodes {
 		if !n.selected {
-			n.remark("selected is false, so it has no table")
+			n.remark(n.name + " has no table, since selected is false")
 			continue
 		}
 		t := &target{node: n, begin: members[i].Begin}

@@ -2,12 +2,15 @@ package restapi
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/silt/silt/internal/config"
 )
@@ -25,28 +28,49 @@ var pagingName = regexp.MustCompile(`(?i)pag(e|ing|ination)|next|skip|continu|cu
 // secrets are the texts that must reach no message and no bucket.
 type secrets struct {
 	lock sync.Mutex
-	// spellings has the longest first, so that no secret is hidden only in part.
-	spellings []string
+	// known has the longest first, so that no secret is hidden only in part.
+	known []secret
+}
+
+type secret struct {
+	text      string
+	spellings *regexp.Regexp
 }
 
 func (s *secrets) add(secrets ...string) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	for _, secret := range secrets {
+	for _, whole := range secrets {
 		// The last word is the token of a header such as "Bearer abc".
-		for _, text := range []string{secret, secret[strings.LastIndexByte(secret, ' ')+1:]} {
-			quoted := string(quote(text))
-			quoted = quoted[1 : len(quoted)-1]
-			for _, spelling := range []string{text, url.QueryEscape(text), url.PathEscape(text), quoted, strings.ReplaceAll(quoted, "/", `\/`),
-				strings.ReplaceAll(url.QueryEscape(text), "%2F", "/")} {
-				// A shorter text is in any message, and hiding it there would tell what it is.
-				if len(text) >= 4 && !slices.Contains(s.spellings, spelling) {
-					s.spellings = append(s.spellings, spelling)
-				}
+		for _, text := range []string{whole, whole[strings.LastIndexByte(whole, ' ')+1:]} {
+			// A shorter text is in any message, and hiding it there would tell what it is.
+			if len(text) >= 4 && !slices.ContainsFunc(s.known, func(k secret) bool { return k.text == text }) {
+				s.known = append(s.known, secret{text, spellingsOf(text)})
 			}
 		}
 	}
-	slices.SortFunc(s.spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	slices.SortFunc(s.known, func(a, b secret) int { return cmp.Compare(len(b.text), len(a.text)) })
+}
+
+// spellingsOf matches text with any of its signs escaped as in a URL, JSON or HTML, since each server escapes a different few.
+func spellingsOf(text string) *regexp.Regexp {
+	// The start of a longer text is enough to know it by, and a pattern has a limit on its size.
+	const longest = 8 << 10
+	var pattern strings.Builder
+	for _, r := range text[:min(len(text), longest)] {
+		switch {
+		case r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)):
+			pattern.WriteRune(r)
+		case r == ' ' || r == '+':
+			pattern.WriteString(`(?:%(?:25)?2[0Bb]|\\u002[Bb]|&#?\w+;|[ +])`)
+		default:
+			fmt.Fprintf(&pattern, `(?:(?:%%(?:25)?[[:xdigit:]]{2}){1,%d}|(?:\\u[[:xdigit:]]{4}){1,%d}|&#?\w+;|\\?\x{%x})`, utf8.RuneLen(r), utf16.RuneLen(r), r)
+		}
+	}
+	if len(text) > longest {
+		pattern.WriteString(`\S*`)
+	}
+	return regexp.MustCompile(pattern.String())
 }
 
 // addFrom adds the values of a table that are secret by their name, or by where they are set.
@@ -72,8 +96,8 @@ func (s *secrets) addQuery(query url.Values) {
 func (s *secrets) scrub(text string) string {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	for _, secret := range s.spellings {
-		text = strings.ReplaceAll(text, secret, hidden)
+	for _, secret := range s.known {
+		text = secret.spellings.ReplaceAllLiteralString(text, hidden)
 	}
 	return text
 }
