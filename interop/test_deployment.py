@@ -66,6 +66,7 @@ def test_systemd(silt):
 # For each alert, series of one value a minute that make it fire, in place of the healthy ones.
 AILING = {
     "SiltNoSuccess": {"silt_last_success_timestamp_seconds": "1x180"},
+    "SiltNoKnownSuccess": {"silt_last_success_timestamp_seconds": "0x180"},
     "SiltLoadsFailing": {'silt_loads_total{outcome="loaded"}': "5x180"},
     "SiltRejects": {"silt_rejects_total": "0x170 1x10"},
     "SiltStreamBehind": {"silt_stream_lag_seconds": "0+10x180"},

@@ -47,9 +47,7 @@ func (r *resourceRun) introduce(ctx context.Context) {
 		ctx := m.scope(ctx)
 		observe.Report(ctx, observe.Metric{Name: observe.Loads, Outcome: observe.Failed})
 		if observe.Wanted(ctx) && m.keeper != nil {
-			if at := m.keeper.lastSuccess(ctx); !at.IsZero() {
-				reportSuccess(ctx, at)
-			}
+			reportSuccess(m.keeper.scope(ctx), m.keeper.lastSuccess(ctx))
 		}
 	}
 }
@@ -69,7 +67,12 @@ func (r *resourceRun) announce(ctx context.Context, n news) {
 	if r.dry != nil {
 		logger = logger.With("dry_run", true)
 	}
-	n.log(ctx, logger, l, ids)
+	// A source that is followed, and stays quiet, says so once.
+	idle := n.err == nil && !l.Interrupted && !l.changed() && n.lags == nil
+	if !idle || !r.idle || !slices.Equal(r.idleNotes, l.Warnings) {
+		n.log(ctx, logger, l, ids)
+	}
+	r.idle, r.idleNotes = idle, l.Warnings
 	switch {
 	case n.returned:
 	case happened && r.onLoad != nil:
@@ -84,7 +87,7 @@ func (r *resourceRun) announce(ctx context.Context, n news) {
 	if n.succeeded {
 		r.failures.Store(0)
 	}
-	n.measure(ctx)
+	n.measure(ctx, r.keeper == nil || !r.keeper.shared)
 	r.keeper.note(ctx, l, r.rootTables(l), n)
 }
 
@@ -101,10 +104,11 @@ func (r *resourceRun) rootTables(l Load) []string {
 	return names
 }
 
-func (n news) measure(ctx context.Context) {
+// measure leaves the success of a resource that is not alone to its keeper.
+func (n news) measure(ctx context.Context, alone bool) {
 	if n.err != nil {
 		observe.Report(ctx, observe.Metric{Name: observe.Loads, Outcome: observe.Failed, Value: 1})
-	} else if n.succeeded {
+	} else if n.succeeded && alone {
 		reportSuccess(ctx, time.Now())
 	}
 	for _, lag := range n.lags {
@@ -131,7 +135,7 @@ func (p *Pipeline) announceCommit(ctx context.Context, plan taskfile.Plan, resul
 		writer.Measure(ctx, result, began)
 	}
 	n.log(ctx, observe.Logger(ctx), l, nil)
-	n.measure(ctx)
+	n.measure(ctx, true)
 	if p.keepStatus && plan.Resource != "" {
 		(&keeper{Pipeline: p, resource: plan.Resource, tableURL: plan.TableURL}).note(ctx, l, []string{plan.Table}, n)
 	}

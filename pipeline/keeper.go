@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/silt/silt/internal/base/clock"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/load/extract"
 	"github.com/silt/silt/pipeline/internal/status"
 	"github.com/silt/silt/storage"
@@ -74,6 +75,14 @@ func (k *keeper) key() status.Key {
 	return status.Key{Pipeline: k.project.Pipeline, Resource: k.resource}
 }
 
+// scope names a schema.* as a whole, since a table that is dropped from it would never succeed again.
+func (k *keeper) scope(ctx context.Context) context.Context {
+	if !k.shared {
+		return ctx
+	}
+	return observe.In(ctx, observe.Scope{Resource: k.resource, Table: "*"})
+}
+
 // lastSuccess is that of earlier processes, and zero if it cannot be read.
 func (k *keeper) lastSuccess(ctx context.Context) time.Time {
 	k.stored.Do(func() {
@@ -103,6 +112,9 @@ func (k *keeper) note(ctx context.Context, l Load, tables []string, n news) {
 			return
 		}
 		l, tables, n = k.load, k.tables, news{err: errors.Join(k.errs...), succeeded: !k.partial, whole: true}
+		if n.succeeded {
+			reportSuccess(k.scope(ctx), time.Now())
+		}
 	}
 	if n.err == nil && !n.succeeded && !l.changed() && n.lags == nil {
 		return

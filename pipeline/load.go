@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/url"
 	"slices"
 	"sync"
@@ -35,6 +36,9 @@ type resourceRun struct {
 	// failedEvents counts those that the last read of a channel took and did not commit.
 	failedEvents int
 	announcing   sync.Mutex
+	// idle says that the last load changed nothing, and idleNotes are its warnings.
+	idle      bool
+	idleNotes []string
 	// followers are loaded by this run's reads.
 	followers []*resourceRun
 	// keeper is nil unless the status is stored. failures counts the reads that have failed since a success.
@@ -101,6 +105,9 @@ func (r *resourceRun) keepLoading(ctx context.Context, turns chan struct{}, alon
 		switch {
 		case err == io.EOF, ctx.Err() != nil && !uncommitted:
 			r.announce(ctx, news{succeeded: err == nil || err == io.EOF})
+			if ctx.Err() != nil && r.hasOneOffs() {
+				slog.WarnContext(ctx, "the run was stopped before its refresh, backfill or keyed load was done; ask for that again", "resource", r.env.Resource)
+			}
 			return
 		case err != nil && (ctx.Err() != nil || final && alone || r.hasOneOffs() || first && !final && errors.Is(err, ErrConfig)):
 			r.err = err

@@ -29,6 +29,7 @@ func (p *Pipeline) measured(ctx context.Context) context.Context {
 	return observe.With(ctx, func(m observe.Metric) { p.onMetric(Metric(m)) })
 }
 
+// reportSuccess gives 0 for the zero time.
 func reportSuccess(ctx context.Context, at time.Time) {
-	observe.Report(ctx, observe.Metric{Name: observe.LastSuccess, Value: float64(at.UnixMilli()) / 1000})
+	observe.Report(ctx, observe.Metric{Name: observe.LastSuccess, Value: float64(max(at.UnixMilli(), 0)) / 1000})
 }

@@ -118,7 +118,7 @@ func (p *Pipeline) storedStatusKeys(ctx context.Context) ([]status.Key, error) {
 }
 
 func (p *Pipeline) readStatus(ctx context.Context, key status.Key) (Status, error) {
-	s := Status{Pipeline: key.Pipeline, Resource: key.Resource, Tables: []string{}, Cursors: []destination.Cursor{}}
+	s := Status{Pipeline: key.Pipeline, Resource: key.Resource, Tables: []string{}, Rows: -1, Cursors: []destination.Cursor{}}
 	tableURL := p.project.Root.Over().Sub("resources", key.Resource).Location("table_url")
 	folder, err := p.statusFolder(ctx, tableURL)
 	if err != nil {
@@ -128,6 +128,7 @@ func (p *Pipeline) readStatus(ctx context.Context, key status.Key) (Status, erro
 	if err != nil {
 		return s, err
 	}
+	s.Rows = 0
 	s.LastRun, s.LastSuccess, s.LastChange, s.LastFailure = ifEver(r.LastRun), ifEver(r.LastSuccess), ifEver(r.LastChange), ifEver(r.LastFailure)
 	s.LoadID, s.Inserted, s.Updated, s.Deleted, s.Rejected, s.TotalRejected = r.LoadID, r.Inserted, r.Updated, r.Deleted, r.Rejected, r.AllRejected
 	s.Tables, s.LagRecords, s.RetainedWAL, s.LastError = append(s.Tables, r.Tables...), r.Behind, r.RetainedWAL, r.LastError

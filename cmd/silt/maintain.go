@@ -8,16 +8,11 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/silt/silt/destination"
-	"github.com/silt/silt/internal/base/observe"
-	"github.com/silt/silt/internal/base/retry"
-	"github.com/silt/silt/internal/store/connect"
 	"github.com/silt/silt/pipeline"
-	"github.com/silt/silt/txlog"
 )
 
 func (a *app) maintainCommand() *cobra.Command {
@@ -54,69 +49,6 @@ func (a *app) maintainCommand() *cobra.Command {
 		}))
 	}
 	return cmd
-}
-
-// keepMaintaining looks after the dataset's tables beside their loads, until ctx ends. It begins soon, so that a process
-// which is often restarted gets to it too.
-func (a *app) keepMaintaining(ctx context.Context, every time.Duration) {
-	ctx = observe.In(ctx, observe.Scope{Resource: "(maintenance)"})
-	for wait, failures := min(every, time.Minute), 0; retry.Sleep(ctx, wait) == nil; {
-		outcome, err := observe.Empty, a.maintainAll(ctx)
-		if wait = every; err != nil && ctx.Err() == nil {
-			failures++
-			outcome, wait = observe.Failed, retry.AfterFailures(failures, every)
-			a.reportError(fmt.Errorf("maintenance: %w", err), exitCode(err))
-		} else {
-			failures = 0
-		}
-		observe.Report(ctx, observe.Metric{Name: observe.Loads, Outcome: outcome, Value: 1})
-	}
-}
-
-func (a *app) maintainAll(ctx context.Context) error {
-	settings, err := a.project()
-	if err != nil {
-		return err
-	}
-	// The loads go on meanwhile, and keep most of the memory.
-	const share, least = 4, 1 << 20
-	p, err := a.pipeline(pipeline.MemoryLimit(max(settings.Memory/share, least)))
-	if err != nil {
-		return err
-	}
-	named, err := p.Tables(ctx)
-	if err != nil {
-		return err
-	}
-	tables := slices.Collect(maps.Values(named))
-	resources := settings.Root.Over().Sub("resources")
-	for _, name := range resources.Keys() {
-		if url := resources.Sub(name).Location("table_url"); url != "" {
-			folder, table := connect.SplitTable(url)
-			if table, err := p.Table(ctx, folder+"/"+table); err == nil {
-				tables = append(tables, table)
-			} else if !errors.Is(err, txlog.ErrNoTable) {
-				return err
-			}
-		}
-	}
-	results, err := destination.Maintain(ctx, tables)
-	for _, r := range results {
-		if r.Error == "" {
-			observe.Logger(ctx).InfoContext(ctx, "maintained", "table", r.Table)
-		}
-	}
-	a.printing.Lock()
-	defer a.printing.Unlock()
-	// The JSON of a run is that of its loads alone.
-	if a.json || ctx.Err() != nil {
-		return err
-	}
-	return errors.Join(err, reportChange(a, false, results, func(w io.Writer) {
-		for _, r := range results {
-			printMaintenance(w, r)
-		}
-	}))
 }
 
 // tablesToMaintain opens the named tables, or else all. Each that does not open has a result, and its part in the error.

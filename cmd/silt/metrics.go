@@ -41,7 +41,7 @@ func (a *app) startMetrics(cmd *cobra.Command) error {
 	if a.metricsAddress != "" {
 		listener, err := net.Listen("tcp", a.metricsAddress)
 		if err != nil {
-			return fault.Configf("--metrics-address: %v; give a free HOST:PORT, such as :9464", err)
+			return fault.Configf("--metrics-address: %v; give a free HOST:PORT, such as 127.0.0.1:9464", err)
 		}
 		slog.Info("serving metrics", "address", listener.Addr().String())
 		server := &http.Server{Handler: registry.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}

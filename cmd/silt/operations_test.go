@@ -234,3 +234,67 @@ func TestAStopInTheMiddleOfARoundIsNoFailure(t *testing.T) {
 	}
 	f.silt("status slow", 0, "never run")
 }
+
+func TestStraySettingsAtTheTopAreNamed(t *testing.T) {
+	f := newFolder(t)
+	f.write("t.jsonl", `{"id":1}`)
+	f.write("config.toml", "dataset_nme = 'z'\nmaintain_every = '1h'\n[destinaton.delta]\nx = 1\n[destination.detla]\nx = 1\n[resource.q]\npath = 'q'\n[runtime]\nlog_level = 'INFO'")
+	f.silt("load t.jsonl", 0, "did you mean dataset_name?", "under [destination.delta]", "did you mean destination?", "did you mean delta?", "did you mean resources?", "use --log-level")
+	f.write("config.toml", "[other.resources.q]\npath = 'q'\n[destination.duckdb]\nx = 1\n[runtime]\ndlthub_telemetry = false\n[silt]\ndataset_name = 'z'")
+	if out := f.silt("load t.jsonl", 0); strings.Contains(out, "ignored") {
+		t.Errorf("got %s", out)
+	}
+}
+
+func TestTheLastSuccessIsThereInTheWorstCases(t *testing.T) {
+	f := newFolder(t)
+	f.write("bad/1.jsonl", `{"id":`)
+	for i, settings := range []string{twoResources, "[[["} {
+		f.write("config.toml", settings)
+		f.silt("run --metrics-file m.prom", 3-i)
+		if metrics, _ := os.ReadFile("m.prom"); !strings.Contains(string(metrics), `success_timestamp_seconds{resource="bad",table="bad"} 0`) {
+			t.Errorf("run %d left:\n%s", i, metrics)
+		}
+	}
+	f.write("config.toml", twoResources)
+	f.write("lake/silt_dataset/_silt/status/silt/good.json", "{")
+	if out := f.silt("status good --max-age 1h", 1, "unknown", "damaged"); strings.Contains(out, "never") {
+		t.Errorf("got %s", out)
+	}
+}
+
+func TestMaintenanceFollowsTheSettingsOfEachRound(t *testing.T) {
+	f := newFolder(t)
+	f.write("config.toml", twoResources)
+	f.write("good/1.jsonl", `{"id":1}`)
+	out, stop := f.start("run --every 20ms --log-level info")
+	defer stop()
+	f.await(out, `msg=loaded resource=good`)
+	f.write("config.toml", "[destination.delta]\nmaintain_every = '10ms'\n"+twoResources)
+	f.await(out, `msg=maintained`)
+}
+
+func TestARefreshThatIsStoppedSaysSo(t *testing.T) {
+	for _, flags := range []string{"--follow", "--every 1h"} {
+		f, asked := newFolder(t), new(output)
+		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			_, _ = io.WriteString(asked, "asked")
+			<-r.Context().Done()
+		}))
+		t.Cleanup(server.Close)
+		f.write("config.toml", "[resources.slow]\nsource = 'rest_api'\nurl = '"+server.URL+"'")
+		out, stop := f.start("run --refresh " + flags)
+		f.await(asked, "asked")
+		if stop(); !strings.Contains(out.String(), "stopped before its refresh") {
+			t.Errorf("%s gave %s", flags, out)
+		}
+	}
+}
+
+func TestATokenInThePlaceOfAuthIsNotShown(t *testing.T) {
+	f := newFolder(t)
+	f.write("config.toml", "[resources.t]\nsource = 'rest_api'\nconnection = 'c'\n[connections.c]\nurl = 'http://127.0.0.1:1'\nauth = 'hunter2'")
+	if out := f.silt("run", 2, "auth = { token"); strings.Contains(out, "hunter2") {
+		t.Errorf("got %s", out)
+	}
+}

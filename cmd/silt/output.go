@@ -60,6 +60,15 @@ func line(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintf(w, format+"\n", args...) // Flush reports a failed write.
 }
 
+// reportSetback tells of a failure that the run outlives.
+func (a *app) reportSetback(err error) {
+	if a.logger == nil {
+		a.reportError(err, exitCode(err))
+		return
+	}
+	a.logger.Error("a step failed, and will be tried again", "error", err)
+}
+
 func (a *app) reportError(err error, code int) {
 	a.printing.Lock()
 	defer a.printing.Unlock()

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/silt/silt/cmd/silt/internal/declared"
+	"github.com/silt/silt/internal/base/observe"
 	"github.com/silt/silt/internal/base/retry"
 	"github.com/silt/silt/internal/load/stream"
 	"github.com/silt/silt/pipeline"
@@ -69,7 +71,8 @@ func (a *app) runRounds(ctx context.Context, s schedule) (failure error) {
 		} else if len(r.turns) == 0 {
 			return err
 		} else {
-			a.reportError(err, exitCode(err))
+			a.reportSetback(err)
+			observe.Report(observe.In(ctx, observe.Scope{Resource: "(settings)"}), observe.Metric{Name: observe.Loads, Outcome: observe.Failed, Value: 1})
 			unread++
 			wait = retry.AfterFailures(unread, s.interval)
 		}
@@ -146,12 +149,14 @@ func (r *rounds) end(ctx context.Context, o *round) error {
 	case ctx.Err() != nil && (uncommitted || errors.Is(err, pipeline.ErrCommitUnknown)):
 		return err
 	case ctx.Err() != nil:
-		r.reportStopped(o)
+		if r.reportStopped(o); o.kind.first && len(r.hints) > 0 {
+			slog.Warn("the run was stopped before its refresh, backfill or keyed load was done; ask for that again")
+		}
 		return nil
 	case o.kind.first && (len(r.hints) > 0 || errors.Is(err, pipeline.ErrConfig) && !isFinal(err)):
 		return err
 	case r.logger == nil || o.info == nil:
-		r.reportError(o.named(err), exitCode(err))
+		r.reportSetback(o.named(err))
 	}
 	for _, section := range o.sections {
 		// Rounds keep to the beat of the first, so that a section which has recovered joins the others again.

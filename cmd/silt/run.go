@@ -24,7 +24,7 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [RESOURCE...]",
 		Short: "Load the resources that config.toml declares",
-		Example: "  silt run\n  silt run orders --dry-run --sample 100\n  silt run --follow --log-format json --metrics-address :9464\n" +
+		Example: "  silt run\n  silt run orders --dry-run --sample 100\n  silt run --follow --log-format json --metrics-address 127.0.0.1:9464\n" +
 			"  silt run orders --every 5m\n  silt run orders --interval-start 2024-01-01 --interval-end 2024-02-01",
 	}
 	cmd.Flags().String("every", "", "run again at this interval, such as 5m, until stopped")
@@ -97,9 +97,13 @@ func (a *app) stay(ctx context.Context, settings *config.Project, all schedule, 
 	if err != nil {
 		return err
 	}
-	maintenance, err := settings.Destination.Over().Interval("maintain_every")
+	maintenance, err := maintenanceInterval(settings)
 	if err != nil {
 		return err
+	}
+	current := a.project
+	if follow {
+		current = func() (*config.Project, error) { return settings, nil }
 	}
 	lasting, inRounds := all, all
 	if follow {
@@ -125,9 +129,9 @@ func (a *app) stay(ctx context.Context, settings *config.Project, all schedule, 
 			return a.runFollowing(ctx, settings, lasting)
 		})
 	}
-	if maintenance > 0 {
+	if maintenance > 0 || !follow {
 		loops.Go(func() error {
-			a.keepMaintaining(ctx, maintenance)
+			a.keepMaintaining(ctx, current, all.interval)
 			return nil
 		})
 	}

@@ -41,7 +41,7 @@ func (a *app) statusCommand() *cobra.Command {
 			err = errors.New(none)
 		}
 		for _, s := range all {
-			if limit > 0 && (s.LastSuccess == nil || time.Since(*s.LastSuccess) > limit) {
+			if limit > 0 && !isUnread(s) && (s.LastSuccess == nil || time.Since(*s.LastSuccess) > limit) {
 				err = errors.Join(err, fmt.Errorf("%s has had no success within %s; the last: %s", s.Resource, *maxAge, ago(s.LastSuccess)))
 			}
 		}
@@ -78,6 +78,10 @@ func printStatus(w io.Writer, all []pipeline.Status) {
 	}
 	line(w, "RESOURCE\tSTATE\tLAST RUN\tLAST SUCCESS\tLAST CHANGE\tROWS\tREJECTS\tCURSOR OR LAG")
 	for _, s := range all {
+		if isUnread(s) {
+			line(w, "%s\tunknown\t-\t-\t-\t-\t-\t-", name(s))
+			continue
+		}
 		change := ago(s.LastChange)
 		if s.LastChange != nil {
 			change += fmt.Sprintf(" (+%s ~%s -%s)", units.Number(s.Inserted), units.Number(s.Updated), units.Number(s.Deleted))
@@ -94,6 +98,9 @@ func printStatus(w io.Writer, all []pipeline.Status) {
 		}
 	}
 }
+
+// isUnread reports a status whose reading has failed.
+func isUnread(s pipeline.Status) bool { return s.LastRun == nil && s.Rows < 0 }
 
 func stateOf(s pipeline.Status) string {
 	switch {

@@ -11,11 +11,18 @@ groups:
 
       # A load that finds nothing is a success, so a quiet source does not fire this.
       - alert: SiltNoSuccess
-        expr: time() - max by (job, resource) (silt_last_success_timestamp_seconds) > 2 * 3600
+        expr: time() - (max by (job, resource) (silt_last_success_timestamp_seconds) > 0) > 2 * 3600
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.resource }} has had no success for {{ $value | humanizeDuration }}."
+
+      - alert: SiltNoKnownSuccess
+        expr: max by (job, resource) (silt_last_success_timestamp_seconds) == 0
+        for: 2h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} has never succeeded, or silt cannot reach its bucket."
 
       - alert: SiltLoadsFailing
         expr: |

@@ -53,6 +53,7 @@ func LoadProject(dir string, top, destination Tree) (*Project, error) {
 		return nil, fault.Configf("dataset_name: %s is a folder that silt or Delta keeps for itself; choose another name", p.Dataset)
 	}
 
+	p.Warnings = p.strayKeys()
 	own := p.Root.FirstOf([]string{"destination", "delta"}, []string{"destination", "filesystem"})
 	for _, key := range own.Keys() {
 		if !slices.Contains(DestinationKeys, key) {

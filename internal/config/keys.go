@@ -76,6 +76,14 @@ func (s Section) Only(known ...string) {
 
 // Suggest returns a phrase that offers the nearest of known. If none is near, it lists them, provided that they are few.
 func Suggest(word string, known []string) string {
+	const fewest = 8
+	if offer := nearest(word, known); offer != "" || len(known) == 0 || len(known) > fewest {
+		return offer
+	}
+	return " (there are: " + strings.Join(known, ", ") + ")"
+}
+
+func nearest(word string, known []string) string {
 	if len(known) == 0 {
 		return ""
 	}
@@ -89,13 +97,9 @@ func Suggest(word string, known []string) string {
 		}
 		return d
 	}
-	const fewest = 8
-	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-	switch longer := max(len(word), len(nearest)); {
-	case distance(nearest) <= max(min(2, longer/2), longer/3):
-		return fmt.Sprintf("; did you mean %s?", nearest)
-	case len(known) <= fewest:
-		return " (there are: " + strings.Join(known, ", ") + ")"
+	best := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	if longer := max(len(word), len(best)); distance(best) > max(min(2, longer/2), longer/3) {
+		return ""
 	}
-	return ""
+	return fmt.Sprintf("; did you mean %s?", best)
 }

@@ -70,5 +70,7 @@ func (l *Load) endSample(result *Result) {
 	l.Preview.Sample.Left = l.sampling.Left
 	if l.sampling.Left == 0 && l.AbsenceRemoves() && !l.Hints.Replaces() && result.Tables[0].Deleted+result.Tables[0].Updated > 0 {
 		result.Warnings = append(result.Warnings, "the rows that the sample lacks count as deleted here; leave the sample out for the true counts")
+	} else if l.sampling.Left == 0 && l.Cursor != nil && l.rows.Load() == 0 {
+		result.Warnings = append(result.Warnings, "the cursor has dropped all rows of the sample, and new ones may follow them; take a larger sample, or none")
 	}
 }

@@ -66,6 +66,9 @@ func (r *Registry) Add(m observe.Metric) {
 		r.commits.WithLabelValues(resource, table).Observe(m.Value)
 	case m.Name == observe.LagSeconds:
 		r.lags.set(resource, table, m.Value)
+	case m.Name == observe.LastSuccess && m.Value == 0:
+		// Not knowing of a success must not wipe out one that this process has seen.
+		r.gauges[m.Name].WithLabelValues(resource, table).Add(0)
 	case r.gauges[m.Name] != nil:
 		r.gauges[m.Name].WithLabelValues(resource, table).Set(m.Value)
 	case kind != "":
@@ -86,7 +89,13 @@ func (r *Registry) Handler() http.Handler {
 }
 
 // WriteFile replaces a file atomically. It leaves out the process's metrics, which would clash with the node exporter's own.
-func (r *Registry) WriteFile(path string) error { return prometheus.WriteToTextfile(path, r.own) }
+// A run that has not come as far as any resource leaves the file alone, so that its last successes go on ageing.
+func (r *Registry) WriteFile(path string) error {
+	if families, err := r.own.Gather(); len(families) == 0 {
+		return err
+	}
+	return prometheus.WriteToTextfile(path, r.own)
+}
 
 // lags go on growing between two reports, so that a stream which is stuck shows it.
 type lags struct {
