@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -132,13 +133,27 @@ func (j *join) probeRows(cols []arrow.Array, versions []uint64, rows []int32, fi
 		same   bool
 	}
 	var found []match
-	var key, version []byte
+	var keys, version []byte
 	encode := columns.KeyEncoder(cols)
-	for _, row := range rows {
-		key = encode(key[:0], int(row))
-		if e := j.table.find(xxh3.Hash(key), key); e != nil {
-			version = appendVersion(version[:0], versions, int(row))
-			found = append(found, match{e.row, row, j.same(e, version)})
+	// Each step has a loop of its own, so that no row waits for the memory of the one before it.
+	const block = 256
+	var ends [block + 1]int
+	var hashes [block]uint64
+	var likely [block]uint8
+	for rows := range slices.Chunk(rows, block) {
+		keys = keys[:0]
+		for i, row := range rows {
+			keys = encode(keys, int(row))
+			ends[i+1] = len(keys)
+		}
+		for i := range rows {
+			hashes[i] = xxh3.Hash(keys[ends[i]:ends[i+1]])
+		}
+		for _, i := range j.table.sift(hashes[:len(rows)], likely[:]) {
+			if e := j.table.find(hashes[i], keys[ends[i]:ends[int(i)+1]]); e != nil {
+				version = appendVersion(version[:0], versions, int(rows[i]))
+				found = append(found, match{e.row, rows[i], j.same(e, version)})
+			}
 		}
 	}
 	j.lock.Lock()

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"bytes"
+	"math/bits"
 	"unsafe"
 )
 
@@ -28,6 +29,19 @@ func (t *keyTable) key(e *entry) []byte  { return t.arena[e.keyAt:][:e.keyLen] }
 func (t *keyTable) rank(e *entry) []byte { return t.arena[e.rankAt:][:e.rankLen] }
 
 func filterBit(hash uint64) byte { return 1 << (hash >> 29 & 7) }
+
+// sift lists, in room, the places of the hashes that the filter lets through.
+func (t *keyTable) sift(hashes []uint64, room []uint8) []uint8 {
+	if len(t.slots) == 0 {
+		return nil
+	}
+	n, mask := 0, uint64(len(t.filter)-1)
+	for i, hash := range hashes {
+		room[n] = uint8(i)
+		n += bits.OnesCount8(t.filter[hash&mask] & filterBit(hash))
+	}
+	return room[:n]
+}
 
 func (t *keyTable) find(hash uint64, key []byte) *entry {
 	if len(t.slots) == 0 {

@@ -43,7 +43,7 @@ func orders(context.Context, *pipeline.State) iter.Seq2[order, error] {
 			return text.String()[text.Len()-len(b):]
 		}
 		var note string
-		var scratch []byte
+		scratch := make([]byte, 0, 64)
 		for id := range int64(1_000_000) {
 			scratch = append(strconv.AppendInt(append(scratch[:0], "user"...), r.Int64N(1e7), 10), "@example.com"...)
 			o := order{

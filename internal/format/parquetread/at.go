@@ -76,6 +76,18 @@ func (o *object) ReadAt(p []byte, offset int64) (int, error) {
 	return n, nil
 }
 
+// fetched returns a range that lies in the tail as it is there, or else nil.
+func (o *object) fetched(s span) []byte {
+	if s.start < o.tailStart {
+		return nil
+	}
+	tail, err := o.tail()
+	if err != nil {
+		return nil // ReadAt reports it.
+	}
+	return tail[s.start-o.tailStart : s.end-o.tailStart : s.end-o.tailStart]
+}
+
 func (o *object) fetch(p []byte, offset int64) error {
 	if len(p) == 0 {
 		return nil

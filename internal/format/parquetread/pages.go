@@ -123,11 +123,11 @@ func (p *pages) unpack(stored page, buffer []byte) ([]byte, error) {
 }
 
 // entries returns the plain values of the dictionary, and their number.
-func (p *pages) entries() ([]byte, int, error) {
+func (p *pages) entries(buffer []byte) ([]byte, int, error) {
 	if p.dictionary == nil {
 		return nil, 0, nil
 	}
-	data, err := p.unpack(*p.dictionary, nil)
+	data, err := p.unpack(*p.dictionary, buffer)
 	return data, p.dictionary.values, err
 }
 

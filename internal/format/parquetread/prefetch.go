@@ -57,10 +57,15 @@ type prefetched struct {
 	spans  []span
 }
 
-func prefetch(source io.ReaderAt, spans []span) (prefetched, error) {
+func prefetch(source *watchedReader, spans []span) (prefetched, error) {
 	var requests errgroup.Group
 	requests.SetLimit(requestsAhead)
 	for i, s := range spans {
+		if o, ok := source.r.(*object); ok {
+			if spans[i].data = o.fetched(s); spans[i].data != nil {
+				continue
+			}
+		}
 		data := make([]byte, s.end-s.start)
 		spans[i].data = data
 		for from := 0; from < len(data); from += requestSize {

@@ -39,7 +39,7 @@ func arrayOf(t arrow.DataType, rows int, valid []byte, nulls int, parts ...[]byt
 }
 
 func fixedPages[T int32 | int64](p *pages, t arrow.DataType) (columnReader, error) {
-	stored, count, err := p.entries()
+	stored, count, err := p.entries(nil)
 	if err != nil {
 		return nil, err
 	} else if count*columns.Width(t) > len(stored) {
@@ -188,7 +188,12 @@ func (b *textBuilder) grow(size int) (data []byte, at int, err error) {
 }
 
 func (p *pages) texts(t arrow.DataType) (columnReader, error) {
-	stored, count, err := p.entries()
+	buffer := pageBuffers.Get().(*[]byte)
+	defer pageBuffers.Put(buffer)
+	stored, count, err := p.entries(*buffer)
+	if cap(stored) > cap(*buffer) {
+		*buffer = stored
+	}
 	if err != nil {
 		return nil, err
 	} else if 4*count > len(stored) {
