@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -70,22 +71,45 @@ type localWriter struct {
 	file    *os.File
 	path    string
 	publish func(temp, path string) error
-	written int64
 	done    bool
+	// unsynced counts the bytes since the last early sync began. early has its outcome, and is nil before the first.
+	unsynced int
+	early    chan error
 }
 
 func (w *localWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
-	startWriteback(w.file, w.written, int64(n))
-	w.written += int64(n)
+	if w.unsynced += n; err == nil {
+		w.syncEarly()
+	}
 	return n, err
+}
+
+// syncEarly has the disk work while the next rows are encoded, so that the closing sync is short.
+func (w *localWriter) syncEarly() {
+	const step = 4 << 20
+	if w.unsynced < step || w.early != nil && len(w.early) == 0 {
+		return
+	}
+	// The system tells of a failed write only once, so the error is passed on until Close.
+	before, early := w.awaitEarly(), make(chan error, 1)
+	w.unsynced, w.early = 0, early
+	go func() { early <- cmp.Or(before, w.file.Sync()) }()
+}
+
+func (w *localWriter) awaitEarly() error {
+	early := w.early
+	if w.early = nil; early == nil {
+		return nil
+	}
+	return <-early
 }
 
 func (w *localWriter) Close() error {
 	if w.done {
 		return os.ErrClosed
 	}
-	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
+	if err := errors.Join(w.awaitEarly(), w.file.Sync(), w.file.Close()); err != nil {
 		w.Abort()
 		return err
 	}
@@ -100,6 +124,7 @@ func (w *localWriter) Close() error {
 func (w *localWriter) Abort() {
 	if !w.done {
 		w.done = true
+		_ = w.awaitEarly()
 		_ = w.file.Close()
 		_ = os.Remove(w.file.Name())
 	}
