@@ -46,6 +46,42 @@ type postgresDecoder struct {
 	into    *batcher
 	oids    []uint32
 	scratch []byte
+	// ways is worked out at the first row.
+	ways []way
+}
+
+// way is how a column's usual values go into its builder, with no conversion between.
+type way uint8
+
+const (
+	converted way = iota
+	asWord
+	asInt32
+	asBool
+	asTimestamp
+	asText
+)
+
+func wayOf(oid uint32, typ arrow.DataType) way {
+	switch {
+	case oid == int8OID && typ == bigintType, oid == float8OID && typ == doubleType:
+		return asWord
+	case oid == int4OID && typ == bigintType:
+		return asInt32
+	case oid == boolOID && typ == booleanType:
+		return asBool
+	case (oid == timestampOID || oid == timestamptzOID) && typ == cast.TimestampType:
+		return asTimestamp
+	case (oid == textOID || oid == varcharOID) && typ == textType:
+		return asText
+	}
+	return converted
+}
+
+// isUsualTime leaves out the infinities, and the years that Delta lacks.
+func isUsualTime(raw []byte) bool {
+	micros := int64(binary.BigEndian.Uint64(raw))
+	return micros >= (firstDay-epochDays)*microsPerDay && micros < (lastDay+1-epochDays)*microsPerDay
 }
 
 func (d *postgresDecoder) row(values [][]byte) error {
@@ -53,19 +89,27 @@ func (d *postgresDecoder) row(values [][]byte) error {
 	if len(values) != len(b.columns) || len(values) != len(d.oids) {
 		return fmt.Errorf("the server sent %d values for %d columns", len(values), len(b.columns))
 	}
+	for i := len(d.ways); i < len(values); i++ {
+		d.ways = append(d.ways, wayOf(d.oids[i], b.columns[i].typ))
+	}
 	for i, raw := range values {
-		c, builder, oid := b.columns[i], b.builders[i], d.oids[i]
-		switch {
+		switch builder, way := b.builders[i], d.ways[i]; {
 		case raw == nil:
 			builder.PadTo(builder.Len() + 1)
-		case len(raw) == 8 && (oid == int8OID && c.typ == bigintType || oid == float8OID && c.typ == doubleType):
+		case way == asWord && len(raw) == 8:
 			builder.AppendWord(int64(binary.BigEndian.Uint64(raw)))
-		case (oid == textOID || oid == varcharOID) && c.typ == textType:
+		case way == asInt32 && len(raw) == 4:
+			builder.AppendWord(int64(int32(binary.BigEndian.Uint32(raw))))
+		case way == asBool && len(raw) == 1:
+			builder.AppendWord(int64(min(raw[0], 1)))
+		case way == asTimestamp && len(raw) == 8 && isUsualTime(raw):
+			builder.AppendWord(int64(binary.BigEndian.Uint64(raw)) + epochDays*microsPerDay)
+		case way == asText:
 			// The server has checked the encoding.
 			builder.AppendBytes(raw)
 			b.bytes += int64(len(raw))
 		default:
-			v, err := d.value(c, oid, raw)
+			v, err := d.value(b.columns[i], d.oids[i], raw)
 			if err == nil {
 				err = b.add(i, v)
 			} else if errors.Is(err, fault.ErrSchema) {
