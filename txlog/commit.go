@@ -100,7 +100,7 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (*Snap
 // catchUp moves base past the commits that were made since, if none conflicts with d. It lists the log
 // even before a first attempt: that the next name is free proves nothing if log cleanup has freed it.
 func (l *Log) catchUp(ctx context.Context, base *Snapshot, d *draft) (*Snapshot, error) {
-	found, err := l.list(ctx, max(base.version, 0), newest)
+	found, same, err := l.listSince(ctx, base)
 	if err != nil {
 		return nil, err
 	}
@@ -111,9 +111,7 @@ func (l *Log) catchUp(ctx context.Context, base *Snapshot, d *draft) (*Snapshot,
 		return base, nil
 	}
 	lost := fault.Conflictf("version %d of %s is gone: the table was replaced, or its log was cleaned", base.version, l.store.URL())
-	if same, err := l.continues(ctx, base, found); err != nil {
-		return nil, err
-	} else if !same {
+	if !same {
 		return nil, lost
 	}
 	versions := func(yield func(int64) bool) {

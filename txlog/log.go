@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"math"
+	"sync"
 
 	"github.com/silt/silt/internal/base/ahead"
 	"github.com/silt/silt/internal/base/fault"
@@ -56,11 +57,7 @@ func (l *Log) Update(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 	if s == nil {
 		return l.Latest(ctx)
 	}
-	found, err := l.list(ctx, s.version, newest)
-	if err != nil {
-		return nil, err
-	}
-	same, err := l.continues(ctx, s, found)
+	found, same, err := l.listSince(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -80,23 +77,34 @@ func (l *Log) Update(ctx context.Context, s *Snapshot) (*Snapshot, error) {
 	return next, nil
 }
 
-// continues reports whether the listed log still holds the very version that s was read from.
-func (l *Log) continues(ctx context.Context, s *Snapshot, found *listing) (bool, error) {
+// listSince lists the log from the version of s on, and reports whether it still holds the very version that s was read from.
+func (l *Log) listSince(ctx context.Context, s *Snapshot) (found *listing, same bool, err error) {
+	var again *segment
+	var readErr error
+	var early sync.WaitGroup
+	reread := func() { again, readErr = l.readSegment(ctx, &segment{version: s.version, object: s.head}) }
+	// A commit of our own has not been listed yet, so only its content can tell. That need not wait for the listing.
+	if s.head.Modified.IsZero() && s.headDigest != 0 {
+		early.Go(reread)
+	}
+	found, err = l.list(ctx, max(s.version, 0), newest)
+	if early.Wait(); err != nil {
+		return nil, false, err
+	}
 	head, ok := found.head(s.version)
 	if !ok || head.Name != s.head.Name || head.Size != s.head.Size && s.head.Size >= 0 {
-		return false, nil
+		return found, false, nil
 	}
-	if head.Modified.Equal(s.head.Modified) && head.ETag == s.head.ETag {
-		return true, nil
+	if same = head.Modified.Equal(s.head.Modified) && head.ETag == s.head.ETag; same || s.headDigest == 0 {
+		return found, same, nil
 	}
-	if s.headDigest == 0 {
-		return false, nil
+	if !s.head.Modified.IsZero() {
+		reread()
 	}
-	again, err := l.readSegment(ctx, &segment{version: s.version, object: head})
-	if errors.Is(err, errGap) || errors.Is(err, fault.ErrData) {
-		return false, nil
+	if errors.Is(readErr, errGap) || errors.Is(readErr, fault.ErrData) {
+		return found, false, nil
 	}
-	return err == nil && again.digest == s.headDigest, err
+	return found, readErr == nil && again.digest == s.headDigest, readErr
 }
 
 // load builds a version from the newest readable checkpoint at or below ceiling.

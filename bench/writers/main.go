@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -63,11 +64,14 @@ func measure(binary, dir string, remote bool, atOnce int) (seconds float64, requ
 		backend := s3mem.New()
 		check(backend.CreateBucket("lake"))
 		s3 := gofakes3.New(backend).Server()
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			count.Add(1)
 			time.Sleep(30 * time.Millisecond)
 			s3.ServeHTTP(w, r)
 		}))
+		// gofakes3 answers a refused create with two headers, which the server would complain of.
+		server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		server.Start()
 		defer server.Close()
 		bucket = "s3://lake"
 		env = append(env, "AWS_ENDPOINT_URL="+server.URL, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench-secret")

@@ -15,7 +15,7 @@ import (
 )
 
 // longestTurn is how long a writer works for those behind it.
-const longestTurn = 3 * time.Second
+const longestTurn = 5 * time.Second
 
 // serveQueue applies the plain appends that wait behind a record which this writer has just finished. It has the tables
 // as they are now, which each of their own writers would first have to read. At any trouble it leaves the rest to them.

@@ -49,8 +49,13 @@ func ownState(f *family.Family, s journal.State) journal.State {
 	return s
 }
 
-// patience is how long the next writer in line lets a record's own writer work before it joins in.
-const patience = 250 * time.Millisecond
+// patience is how long the next writer in line lets a record's own writer work before it joins in:
+// at least leastPatience, and the time of a commit with a checkpoint, which takes some patientRequests.
+const (
+	leastPatience   = 250 * time.Millisecond
+	patientRequests = 30
+	mostPatience    = 5 * time.Second
+)
 
 // finishUpTo returns once the records after done, up to last, are finished. It leaves each to its
 // own writer while there is progress, the last of which was at the time active.
@@ -60,9 +65,10 @@ func finishUpTo(ctx context.Context, f *family.Family, done, last int64, active 
 	}
 	// pace is how long a record is taken to need. Writers far back in the line ask seldom, which leaves the store to those at its head.
 	pace, began, first := 4*time.Millisecond, time.Now(), done
+	patience := leastPatience
 	for done < last {
 		ahead := time.Duration(last - done)
-		if time.Since(active) >= min(ahead*patience, 5*time.Second) {
+		if time.Since(active) >= min(ahead*patience, mostPatience) {
 			own, err := finishRecord(ctx, f, done+1)
 			if err != nil {
 				return err
@@ -74,11 +80,12 @@ func finishUpTo(ctx context.Context, f *family.Family, done, last int64, active 
 		} else if err := retry.Sleep(ctx, min((ahead-1)*pace*3/4+8*time.Millisecond, 2*time.Second)); err != nil {
 			return err
 		}
+		asked := time.Now()
 		head, err := f.Journal.Head(ctx, done)
 		if err != nil {
 			return err
 		}
-		if head.Done > done {
+		if patience = max(leastPatience, patientRequests*min(time.Since(asked), mostPatience)); head.Done > done {
 			done, active = head.Done, time.Now()
 		}
 		pace = time.Since(began) / time.Duration(done-first+1)
