@@ -20,21 +20,26 @@ import (
 var partialEndings = []string{".part", ".partial", ".filepart", ".crdownload", ".tmp", "._copying_"}
 
 // withoutPartial leaves out the uploads in progress, which would be loaded again under their final names.
-func withoutPartial(run *extract.Request, pattern string, found []file) []file {
+// A load that no later one completes takes them, with a warning.
+func (s reader) withoutPartial(run *extract.Request, pattern string, found []file) []file {
 	isPartial := func(name string) bool { return slices.Contains(partialEndings, strings.ToLower(path.Ext(name))) }
 	if isPartial(pattern) {
 		return found
 	}
 	var partial []string
+	leaves := s.once && !needsAll(run)
 	found = slices.DeleteFunc(found, func(f file) bool {
 		// Only the ending of an upload follows another.
 		if !isPartial(f.Name) || path.Ext(strings.TrimSuffix(f.Name, path.Ext(f.Name))) == "" {
 			return false
 		}
 		partial = append(partial, f.Name)
-		return true
+		return leaves
 	})
-	if len(partial) > 0 {
+	if len(partial) > 0 && !leaves {
+		run.Warn(fmt.Sprintf("%s named as not yet complete, such as %s, and loaded all the same; to leave such files out, end the path in the others' extension",
+			units.Count(int64(len(partial)), "file"), partial[0]))
+	} else if len(partial) > 0 {
 		run.Warn(fmt.Sprintf("%s left out as not yet complete, such as %s; to load such files, end the path in their extension",
 			units.Count(int64(len(partial)), "file"), partial[0]))
 	}

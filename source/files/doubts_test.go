@@ -89,6 +89,7 @@ func TestAnUploadInProgressIsLoadedOnceItHasItsName(t *testing.T) {
 	_, err := d.Run(t.Context(), files.Resource("u", d.dir+"/*.part"))
 	d.Must(err)
 	d.Want("u", "id", "2")
+	d.wantWarning(d.run(pipeline.Replace()), "b.csv.part, and loaded all the same")
 }
 
 func TestSCD2TellsOfSeveralFiles(t *testing.T) {

@@ -83,9 +83,7 @@ func (s reader) find(ctx context.Context, run *extract.Request) ([]file, error) 
 			}
 			run.Warn("no file matches " + connect.Redact(pattern))
 		}
-		if s.once && !needsAll(run) {
-			found = withoutPartial(run, pattern, found)
-		}
+		found = s.withoutPartial(run, pattern, found)
 		for _, f := range found {
 			if len(f.parts) > 0 && s.once && !run.Exports && !run.Merges() && !run.Replaces() {
 				if err := checkNotLoadedAsFiles(ctx, run, f); err != nil {
