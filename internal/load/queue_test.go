@@ -65,10 +65,7 @@ func TestAWriterThatFailsWhileItServesOthersLeavesEachRowOnce(t *testing.T) {
 	for i, f := range laketest.Failures {
 		t.Run(f.Name, func(t *testing.T) {
 			t.Parallel()
-			first, step := int64(i), int64(2*len(laketest.Failures))
-			if soak.On {
-				first, step = 0, 1
-			}
+			first, step := int64(i), soak.Size[int64](6, 3)
 			for n, fired := first, new(atomic.Bool); n == first || fired.Swap(false); n += step {
 				l := laketest.On(t, laketest.Stale(memstore.New()))
 				if err := lineUp(l, f.At(n, fired)); err == nil && !strings.Contains(fmt.Sprint(laketest.Project(l.Rows("t"), "id")), "2") {

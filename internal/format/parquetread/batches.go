@@ -239,6 +239,11 @@ func (g *groupReader) byLibrary(ctx context.Context, i int, flat bool) (columnRe
 		return nil, err
 	}
 	field := &g.chosen[i]
+	for _, leaf := range leaves(field) {
+		if err := checkSums(g.source.held(g.chunkSpan(g.group, leaf))); err != nil {
+			return nil, err
+		}
+	}
 	if flat {
 		chunk, err := decoder.ParquetReader().RowGroup(g.group).Column(field.ColIndex)
 		if err != nil {

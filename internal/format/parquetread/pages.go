@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"sync"
 
@@ -54,18 +55,12 @@ func (f *File) usualPages(chunk []byte, group, leaf int) *pages {
 	var rows int64
 	isBoolean := column.PhysicalType() == parquet.Types.Boolean
 	for rows < meta.NumValues {
-		var header format.PageHeader
-		reader := new(thrift.CompactProtocol).NewReaderFromBytes(chunk)
-		if thrift.NewDecoder(reader).Decode(&header) != nil {
+		header, stored, rest, ok := cutPage(chunk)
+		if !ok || int64(header.UncompressedPageSize) > f.pageLimit() || !matchesSum(header, stored) {
 			return nil
 		}
-		chunk = chunk[reader.BytesRead():]
-		stored := int(header.CompressedPageSize)
-		if stored < 0 || stored > len(chunk) || int64(header.UncompressedPageSize) > f.pageLimit() {
-			return nil
-		}
-		next, ok := p.describe(header, chunk[:stored], int(meta.Codec) == int(format.Uncompressed))
-		switch chunk = chunk[stored:]; {
+		next, ok := p.describe(header, stored, int(meta.Codec) == int(format.Uncompressed))
+		switch chunk = rest; {
 		case !ok || next.values < 0 || next.size < 0 || next.raw && next.size != len(next.stored):
 			return nil
 		case header.Type == format.DictionaryPage && rows == 0 && p.dictionary == nil && !isBoolean:
@@ -82,6 +77,35 @@ func (f *File) usualPages(chunk []byte, group, leaf int) *pages {
 		return nil
 	}
 	return p
+}
+
+func cutPage(chunk []byte) (header format.PageHeader, stored, rest []byte, ok bool) {
+	reader := new(thrift.CompactProtocol).NewReaderFromBytes(chunk)
+	if thrift.NewDecoder(reader).Decode(&header) != nil {
+		return header, nil, nil, false
+	}
+	chunk, size := chunk[reader.BytesRead():], int(header.CompressedPageSize)
+	if size < 0 || size > len(chunk) {
+		return header, nil, nil, false
+	}
+	return header, chunk[:size], chunk[size:], true
+}
+
+func matchesSum(header format.PageHeader, stored []byte) bool {
+	return header.CRC == 0 || uint32(header.CRC) == crc32.ChecksumIEEE(stored)
+}
+
+// checkSums does what arrow-go does not, and leaves all other damage to it.
+func checkSums(chunk []byte) error {
+	for {
+		header, stored, rest, ok := cutPage(chunk)
+		if !ok {
+			return nil
+		}
+		if chunk = rest; !matchesSum(header, stored) {
+			return errors.New("a page does not match its checksum")
+		}
+	}
 }
 
 func (p *pages) describe(header format.PageHeader, stored []byte, raw bool) (next page, ok bool) {

@@ -211,3 +211,20 @@ func TestFieldsCanBeLeftOut(t *testing.T) {
 		t.Errorf("read %s", got)
 	}
 }
+
+func TestAPageMustMatchItsChecksum(t *testing.T) {
+	for _, version := range []int{1, 2} {
+		sound := encode(t, records(200, "text"), parquet.Compression(&parquet.Uncompressed), parquet.DataPageVersion(version))
+		f, err := Open(bytes.NewReader(sound), int64(len(sound)), "f", 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for leaf := range f.footer.NumColumns() {
+			data := bytes.Clone(sound)
+			data[f.chunkSpan(0, leaf).end-1] ^= 1
+			if _, _, err := readIDs(t.Context(), bytes.NewReader(data), len(data), Options{}); !errors.Is(err, fault.ErrData) || !strings.Contains(err.Error(), "checksum") {
+				t.Errorf("a bit of column %d in version %d gave %v", leaf, version, err)
+			}
+		}
+	}
+}
