@@ -8,7 +8,9 @@ from conftest import Silt
 from databases import Database, postgres, postgres_server  # noqa: F401
 from replicas import declare, following, run_level, slots, wait_until
 
-TABLES = "CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 50)"
+TABLES = (
+    "CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a SELECT generate_series(1, 50)"
+)
 
 
 def counts(out: str) -> dict[str, tuple[int, int, int]]:

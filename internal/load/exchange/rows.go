@@ -37,7 +37,7 @@ func appendRows(dst []byte, b arrow.RecordBatch) ([]byte, error) {
 	var others bytes.Buffer
 	stream := ipc.NewWriter(&others, ipc.WithSchema(b.Schema()))
 	err := cmp.Or(stream.Write(b), stream.Close())
-	return append(dst, s2.Encode(nil, others.Bytes())...), err
+	return append(dst, s2.EncodeSnappy(nil, others.Bytes())...), err
 }
 
 var errCut = errors.New("the block is cut short")
