@@ -27,7 +27,7 @@ ZSTD = {"DESTINATION__DELTA__DELTALAKE_CONFIGURATION": '{"delta.parquet.compress
 class Case:
     title: str
     contenders: Callable[[], list[Contender]]
-    # same_rows is false where the contenders do not load the same input.
+    # same_rows is false where the contenders do not end with the same rows.
     same_rows: bool = True
 
 
@@ -209,7 +209,12 @@ class Cases:
             "nested": Case("250,000 nested JSON rows", lambda: self.against_dlt(nested())),
             "csv": Case("1M CSV rows", lambda: self.against_scripts(self.flat(MILLION, "csv"))),
             "parquet": Case("10M Parquet rows", lambda: self.against_scripts(self.flat(10 * MILLION, "parquet"))),
-            "real": Case("botocore's API members", lambda: self.against_dlt(self.inputs.made("members.jsonl", data.api_members))),
+            # dlt's table lacks three rare columns of this file, so the two cannot be compared.
+            "real": Case(
+                "botocore's API members",
+                lambda: self.against_dlt(self.inputs.made("members.jsonl", data.api_members)),
+                same_rows=False,
+            ),
             "json-zstd": Case("1M flat JSON rows, to zstd", lambda: self.against_polars_alone(self.flat(MILLION, "jsonl"))),
             "parquet-zstd": Case(
                 "10M Parquet rows, to zstd", lambda: self.against_polars_alone(self.flat(10 * MILLION, "parquet"))
