@@ -22,7 +22,7 @@ func TestASecretIsHiddenAsItWasTypedInAURL(t *testing.T) {
 }
 
 func FuzzASecretIsHiddenInEachSpelling(f *testing.F) {
-	for _, seed := range []string{"abc/d+e==", `é"<&>\😀`, "a b%20c", "\xff\x00abc", strings.Repeat("long/", 2000)} {
+	for _, seed := range []string{"abc/d+e==", `é"<&>\😀`, "a b%20c", "\xff\x00abc", "start" + strings.Repeat("long/", 2000)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
