@@ -200,10 +200,10 @@ func (c *compaction) adopt(ctx context.Context, tasks [][]Share, done []Rewritte
 			live[identity(f)] = &f
 		}
 	}
-	runs, changed, stale := map[int]*task{}, map[int]bool{}, new(StaleError)
+	runs, changed, stale, basis := map[int]*task{}, map[int]bool{}, new(StaleError), c.basis()
 	for i, shares := range tasks {
 		var outputs []txlog.File
-		before := len(stale.Tasks)
+		outdated := false
 		for k, s := range shares {
 			if slices.ContainsFunc(s.Files, func(f txlog.File) bool { return live[identity(f)] == nil }) {
 				changed[s.Run] = true
@@ -216,13 +216,11 @@ func (c *compaction) adopt(ctx context.Context, tasks [][]Share, done []Rewritte
 				}
 			}
 			runs[s.Run].outputs, outputs = append(runs[s.Run].outputs, done[i].Outputs[k]...), append(outputs, done[i].Outputs[k]...)
-			if done[i].Basis != c.basis() && len(stale.Tasks) == before {
-				stale.Tasks = append(stale.Tasks, i)
-			}
+			outdated = done[i].Basis != basis
 		}
 		if gone, err := c.anyGone(ctx, outputs); err != nil {
 			return 0, err
-		} else if gone && len(stale.Tasks) == before {
+		} else if gone || outdated {
 			stale.Tasks = append(stale.Tasks, i)
 		}
 	}

@@ -57,9 +57,11 @@ func CheckFiles(ctx context.Context, store storage.Store, files []journal.File) 
 	return checks.Wait()
 }
 
+// justBefore returns where a listing must start to have the named file.
+func justBefore(name string) string { return strings.TrimSuffix(name, path.Ext(name)) }
+
 func findInOrder(ctx context.Context, store storage.Store, wanted []wantedFile) error {
-	first := wanted[0].name
-	for o, err := range store.List(ctx, "", strings.TrimSuffix(first, path.Ext(first))) {
+	for o, err := range store.List(ctx, "", justBefore(wanted[0].name)) {
 		if err != nil {
 			return err
 		}

@@ -79,7 +79,7 @@ func listAll(ctx context.Context, store storage.Store, list *journal.FileList) (
 		}
 		return new(entry)
 	}
-	bounds, parts := []string{strings.TrimSuffix(first, ".parquet")}, min(len(entries)/filesPerListing+1, mostListings, len(sample))
+	bounds, parts := []string{justBefore(first)}, min(len(entries)/filesPerListing+1, mostListings, len(sample))
 	for i := 1; i < parts; i++ {
 		bounds = append(bounds, sample[len(sample)*i/parts])
 	}
